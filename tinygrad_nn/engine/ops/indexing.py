@@ -1,0 +1,67 @@
+"""Indexing gathers entries, and its derivative scatters the gradient back to them."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..operators import implements
+from ..primitive import Node, as_array, primitive
+from ..tensor import Array
+
+# Arrays in a key are inputs, so that they can change between calls. This marks their places.
+ARRAY = "array"
+
+
+def filled(key: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any, ...]:
+    remaining = iter(arrays)
+    return tuple(next(remaining) if part is ARRAY else part for part in key)
+
+
+def _scatter_back(g: Array, y: Array, x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
+    return scatter(g, *arrays, key=key, shape=x.shape)
+
+
+@primitive(_scatter_back)
+def index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
+    return x[filled(key, arrays)]
+
+
+@primitive(lambda g, y, x, *arrays, key, shape: index(g, *arrays, key=key))
+def scatter(x: Array, *arrays: Array, key: tuple[Any, ...], shape: tuple[int, ...]) -> Array:
+    """Zeros of the given shape, with `x` added in at `key`."""
+    result = np.zeros_like(x, shape=shape, order="C")
+    if arrays:
+        np.add.at(result, filled(key, arrays), x)  # an entry picked twice gets both
+    else:
+        result[key] = x
+    return result
+
+
+@implements(operator.getitem)
+def getitem(x: Array, key: Any) -> Array:
+    parts = [_key_part(part) for part in (key if isinstance(key, tuple) else (key,))]
+    arrays = [part for part in parts if hasattr(part, "shape")]
+    return index(x, *arrays, key=tuple(ARRAY if hasattr(p, "shape") else p for p in parts))
+
+
+def _key_part(part: Any) -> Any:
+    if isinstance(part, slice):
+        bounds = (part.start, part.stop, part.step)
+        return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
+    if isinstance(part, list | tuple | range):
+        return as_array(list(part)) if len(part) else np.zeros(0, int)
+    return part.item() if isinstance(part, np.generic) else part
+
+
+def scatter_all(reads: list[tuple[Array, Node, Sequence[Array]]]) -> Array:
+    """The sum of the index rule over many reads of one tensor, each `(g, node, inputs)`."""
+    g, node, inputs = reads[0]
+    if len(reads) == 1:
+        return _scatter_back(g, None, *inputs, **node.options)
+    x = inputs[0]
+    places = np.arange(x.size).reshape(x.shape)
+    picked = [index(places, *inputs[1:], **node.options).ravel() for _, node, inputs in reads]
+    g = np.concatenate([g.ravel() for g, _, _ in reads])
+    return _scatter_back(g, None, x.ravel(), np.concatenate(picked), key=(ARRAY,)).reshape(x.shape)

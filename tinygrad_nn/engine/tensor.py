@@ -1,0 +1,223 @@
+"""A Tensor is an array that remembers how it was computed."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from .mode import Event, mode
+from .operators import Operators
+
+if TYPE_CHECKING:
+    from .primitive import Node
+
+# Rules and composed functions take arrays, numbers and Tensors alike.
+Array: TypeAlias = Any
+
+_serials = itertools.count()
+
+
+class Tensor(Operators):
+    """An array with a place in a computation graph.
+
+    >>> w = Tensor(3.0, requires_grad=True, name="w")
+    >>> (w * w).backward()
+    >>> w.grad.item()
+    6.0
+
+    Graphs and tensors share arrays freely, because the engine never writes into one. The
+    exception is an array lent out through `.data`, and of that one graphs keep a copy.
+    """
+
+    __slots__ = (
+        "_grad",
+        "_lent",
+        "_value",
+        "name",
+        "node",
+        "requires_grad",
+        "serial",
+        "unlabelled",
+    )
+
+    def __init__(
+        self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
+    ) -> None:
+        value = _numbers(data, dtype)
+        if requires_grad and value.dtype.kind != "f":
+            if dtype is not None:
+                raise TypeError(f"A {value.dtype} tensor has no gradient. Use a float dtype.")
+            value = value.astype(np.float64)
+        self._start(value)
+        self.requires_grad = requires_grad
+        self.name = name
+        self._notify("create")
+
+    def _start(self, value: Array) -> None:
+        self._value = value
+        self._lent = False
+        self._grad: Tensor | None = None
+        self.requires_grad = False
+        self.name = None
+        self.node: Node | None = None  # None for a leaf
+        self.serial = next(_serials)  # a result's is higher than its inputs'
+        self.unlabelled: Array = None  # a loss's note to the optimiser: see optim.mark_unlabelled
+
+    def _notify(self, event: Event) -> None:
+        for observer in mode.observers:
+            observer.noticed(event, self)
+
+    def _read(self) -> Array:
+        """The present value, as an array that will never change."""
+        if mode.observers:
+            self._notify("read")
+        return self._value.copy() if self._lent else self._value
+
+    # Gradients
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The gradient that `backward()` left here, or None."""
+        if mode.observers:
+            self._notify("read grad")
+        return self._grad
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        if mode.observers:
+            self._notify("write grad")
+        if gradient is not None:
+            gradient = gradient if isinstance(gradient, Tensor) else Tensor(gradient)
+            if gradient.shape != self.shape:
+                raise ValueError(f".grad must have shape {self.shape}, not {gradient.shape}.")
+            if gradient.requires_grad or gradient.dtype != self.dtype:
+                gradient = gradient.detach().astype(self.dtype)
+        self._grad = gradient
+
+    def backward(self, grad: Any = None) -> None:
+        """Add this tensor's gradient to the `.grad` of each leaf, and set it on inner nodes.
+
+        A tensor with several entries needs `grad`, the weight of each. The graph stays.
+        """
+        from .backward import backward
+
+        backward(self, grad)
+
+    def named(self, name: str) -> Self:
+        """Give this tensor a name for pictures and formulas, and return it."""
+        self.name = name
+        return self
+
+    # Changing the value
+
+    @property
+    def data(self) -> Array:
+        """The array inside, to read or to change in place: `w.data -= 0.1 * w.grad`."""
+        self._notify("leave")
+        if not self._lent:
+            self._value, self._lent = _numbers(self._value, None, scalar=False), True
+        return self._value
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        if data is not self._value:
+            self._notify("leave")
+            data = data.detach() if isinstance(data, Tensor) else data
+            self._value, self._lent = _numbers(data, self.dtype), False
+
+    def assign(self, new: Array) -> None:
+        """Take a new value, keeping shape and dtype. Graphs already recorded keep the old one."""
+        new = new if isinstance(new, Tensor) else Tensor(new)
+        if new.dtype != self.dtype:
+            new = new.detach().astype(self.dtype)
+        if new.shape != self.shape:
+            raise ValueError(f"A tensor of shape {self.shape} cannot take shape {new.shape}.")
+        self._write(new._read())
+
+    def _write(self, value: Array) -> None:
+        if mode.observers:
+            self._notify("write")
+        if self._lent:
+            self._value[...] = value
+        else:
+            self._value = value
+
+    # Leaving the graph
+
+    def detach(self) -> Tensor:
+        """The same value with no history, so that no gradient flows through it."""
+        return wrap(self._read())
+
+    def numpy(self) -> np.ndarray:
+        """A copy of the value, as a NumPy array."""
+        self._notify("leave")
+        return np.array(self._value)
+
+    def item(self) -> Any:
+        """The only entry, as a Python number."""
+        self._notify("leave")
+        return self._value.item()
+
+    def _untracked(self) -> np.ndarray:
+        if self.requires_grad:
+            raise TypeError(
+                "Turning a tracked tensor into a plain number or array would lose its gradient. "
+                "To keep it, use tn.exp (not math.exp) and join tensors with tn.stack. "
+                "To leave the graph, call .item(), .numpy() or .detach()."
+            )
+        return self.numpy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self._untracked(), dtype)
+
+    def __bool__(self) -> bool:
+        self._notify("branch")
+        return bool(self._value)
+
+    def __repr__(self) -> str:
+        notes = f", dtype={self.dtype}" if self.dtype not in (float, int, bool) else ""
+        notes += ", requires_grad=True" if self.requires_grad else ""
+        notes += f", name={self.name!r}" if self.name is not None else ""
+        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}{notes})"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Copies and pickles hold the value and leave the graph behind."""
+        self._notify("leave")
+        return self._read(), self.requires_grad and self.node is None, self.name, self._grad
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._start(state[0])
+        self.requires_grad, self.name, self._grad = state[1:]
+
+
+def wrap(value: Array) -> Tensor:
+    """A Tensor around an array that nobody will change, without the copy."""
+    tensor = object.__new__(Tensor)
+    tensor._start(value)
+    return tensor
+
+
+def plain(tensor: Tensor) -> Array:
+    """The tensor's value, for arithmetic that needs no gradient.
+
+    It is the bare array, which is quickest, or a detached Tensor while a tracer must see.
+    """
+    return tensor.detach() if mode.tracing else tensor._read()
+
+
+def _numbers(data: Any, dtype: Any, scalar: bool = True) -> Array:
+    """A private copy of `data`. One number stays a NumPy scalar, whose arithmetic is quick."""
+    if isinstance(data, Tensor) and not data.requires_grad:
+        return (data if dtype is None else data.astype(dtype))._read()
+    value = np.array(data)
+    if value.dtype.kind == "O":  # None in a list is a gap; DataFrames of mixed dtypes land here
+        value = value.astype(np.float64)
+    if value.dtype.kind not in "fiub":
+        raise TypeError(
+            f"A tensor holds real numbers, but got {value.dtype}. "
+            "Encode text as numbers, and keep a complex number as two real ones."
+        )
+    value = value if dtype is None else value.astype(dtype, copy=False)
+    return value[()] if scalar and value.ndim == 0 else value
