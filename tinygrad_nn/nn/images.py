@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, random
 from .module import Module, Parameter
-from .windows import Pair, Slide, windows
+from .windows import Pair, Slide, convolve, windows
 
 # PyTorch's names for the ways to pad, and NumPy's.
 PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -86,16 +86,8 @@ class Conv2d(Module):
                 for length, margin in zip(x.shape[-2:], margins, strict=True)
             )
             images, margins = images[:, rows][:, :, columns], ((0, 0), (0, 0))
-        slide = _slide(self, images, margins)
-        seen = windows(images, slide=slide, fill=0)
-
-        groups = (self.groups,) if self.groups > 1 else ()
-        outputs, inputs = len(self.weight), self.weight.size // len(self.weight)
-        filters = self.weight.reshape(*groups, -1, inputs)
-        y = filters @ seen.reshape(*groups, inputs, math.prod(seen.shape[3:]))
-        if self.bias is not None:
-            y = y + self.bias.reshape(*groups, -1, 1)
-        return _batch_first(y.reshape(outputs, *seen.shape[3:]), like=x)
+        y = convolve(images, self.weight, slide=_slide(self, images, margins), groups=self.groups)
+        return _batch_first(y if self.bias is None else y + self.bias.reshape(-1, 1, 1, 1), like=x)
 
 
 class MaxPool2d(Module):
@@ -162,7 +154,7 @@ def _pair(name: str, sizes: Any, least: int = 1) -> Pair:
 
 
 def _slide(layer: Conv2d | MaxPool2d, images: Tensor, margins: tuple[Pair, ...]) -> Slide:
-    stops = []
+    stops: Any = []
     for axis, name in enumerate(("height", "width")):
         room = images.shape[1 + axis] + sum(margins[axis])
         span = layer.dilation[axis] * (layer.kernel_size[axis] - 1) + 1
@@ -172,8 +164,8 @@ def _slide(layer: Conv2d | MaxPool2d, images: Tensor, margins: tuple[Pair, ...])
                 f"{room} with padding. Use larger images, more padding or a smaller kernel_size."
             )
         stops.append((room - span) // layer.stride[axis] + 1)
-    before = margins[0][0], margins[1][0]
-    return Slide(layer.kernel_size, layer.stride, layer.dilation, before, (stops[0], stops[1]))
+    image = images.shape[1:3]
+    return Slide(image, margins, layer.kernel_size, layer.stride, layer.dilation, tuple(stops))
 
 
 def _batch_last(layer: Module, x: Tensor) -> Tensor:
