@@ -1,44 +1,72 @@
-"""Automatic differentiation on NumPy that shows the chain rule at work."""
+"""Automatic differentiation on NumPy that shows the chain rule at work.
 
-import importlib
-from typing import Any
+Beside the names listed here, `tn.f` is there for each NumPy function `np.f` that works on Tensors,
+and for each activation. docs/functions.md lists them.
+"""
+
+import importlib as _importlib
+import typing as _typing
 
 from . import losses, nn, optim
-from .engine import Tensor, no_grad, primitive, seed
-from .engine.ops.activations import log_softmax, relu, sigmoid, softmax, softplus
-from .engine.ops.elementwise import exp, log, tanh
+from .engine import (
+    GradientError,
+    Tensor,
+    detect_anomaly,
+    grad,
+    gradcheck,
+    gradients,
+    hessian,
+    jacobian,
+    jvp,
+    no_grad,
+    primitive,
+    seed,
+    value_and_grad,
+    vjp,
+)
+from .engine.ops import BY_NAME as _FUNCTIONS
 
 __all__ = [
+    "GradientError",
     "Tensor",
-    "exp",
-    "log",
-    "log_softmax",
+    "detect_anomaly",
+    "grad",
+    "gradcheck",
+    "gradients",
+    "hessian",
+    "jacobian",
+    "jvp",
     "losses",
     "nn",
     "no_grad",
     "optim",
     "primitive",
-    "relu",
     "seed",
-    "sigmoid",
-    "softmax",
-    "softplus",
-    "tanh",
+    "value_and_grad",
+    "vjp",
 ]
+
+globals().update(_FUNCTIONS)
 
 # These load at first use, so that `import tinygrad_nn` costs little more than NumPy.
 _LAZY = {
-    "formulas": ["explain"],
-    "pictures": ["draw"],
-    "compiler": ["jit", "CompileError"],
-    "train": ["fit", "History", "save", "load", "compare_sharing", "task_conflicts"],
+    "explain": "formulas",
+    "draw": "pictures",
+    **dict.fromkeys(["jit", "CompileError"], "compiler"),
+    **dict.fromkeys(
+        ["fit", "History", "save", "load", "compare_sharing", "task_conflicts"], "train"
+    ),
+    "datasets": "datasets",
+    "sklearn": "sklearn",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("datasets", "sklearn"):
-        return importlib.import_module(f".{name}", __name__)
-    for package, names in _LAZY.items():
-        if name in names:
-            return getattr(importlib.import_module(f".{package}", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = _importlib.import_module(f".{_LAZY[name]}", __name__)
+    return module if name == _LAZY[name] else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

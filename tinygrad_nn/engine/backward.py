@@ -18,11 +18,7 @@ from .zeros import has_nan, without_false_nans
 
 def backward(output: Tensor, grad: Any = None) -> None:
     """The work of `Tensor.backward`."""
-    if not output.requires_grad:
-        raise RuntimeError(
-            "This tensor depends on nothing that needs a gradient. Create its inputs with "
-            "requires_grad=True, and compute it outside `no_grad`."
-        )
+    check_tracked(output)
     with switched(recording=False):
         gradients = backpropagate(output, seed_for(output, grad), on_tensors=mode.tracing)
         for tensor, gradient in gradients.items():
@@ -31,6 +27,14 @@ def backward(output: Tensor, grad: Any = None) -> None:
                 tensor._grad = gradient
             else:
                 tensor.grad = gradient if tensor.grad is None else tensor.grad + gradient
+
+
+def check_tracked(output: Tensor) -> None:
+    if not getattr(output, "requires_grad", False):
+        raise RuntimeError(
+            "This tensor depends on nothing that needs a gradient. Create its inputs with "
+            "requires_grad=True, and compute it outside `no_grad`."
+        )
 
 
 def seed_for(output: Tensor, grad: Any = None) -> Tensor:
@@ -57,6 +61,8 @@ def backpropagate(
     The rules run on arrays, or `on_tensors`, which records the gradient's own graph.
     """
     order = topological_order(output, wanted)
+    if not order:
+        return {}
     start = seed if on_tensors else plain(seed)
     with np.errstate(all="ignore"):
         if mode.tracing or not mode.observers:
@@ -167,10 +173,16 @@ def seen_by(tensor: Tensor) -> tuple[Tensor, list[Any]]:
     def as_it_was(x: Any, value: Array) -> Any:
         if not isinstance(x, Tensor) or x._value is value:
             return x
-        old = wrap(value)
-        old.node, old.requires_grad = Node(identity, [x], [value], {}, value, None), x.requires_grad
-        return old
+        return alias(x, value, x.requires_grad)
 
     node = tensor.node
     assert node is not None
     return as_it_was(tensor, node.value), list(map(as_it_was, node.inputs, node.input_values))
+
+
+def alias(x: Tensor, value: Array, requires_grad: bool) -> Tensor:
+    """A new tensor that holds `value` and hands its gradient on to `x`."""
+    tensor = wrap(value)
+    tensor.node = Node(identity, [x], [value], {}, value, None)
+    tensor.requires_grad = requires_grad
+    return tensor

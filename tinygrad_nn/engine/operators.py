@@ -31,6 +31,11 @@ def implements(*numpy_functions: Any) -> Callable[[F], F]:
     return register
 
 
+def refuse_out(out: Any) -> None:
+    if out is not None:
+        raise TypeError("Writing into `out` would lose the gradient. Use the returned value.")
+
+
 def _method(function: Any) -> Callable[..., Tensor]:
     return lambda *args, **options: FUNCTIONS[function](*args, **options)
 
@@ -119,6 +124,8 @@ class Operators:
 
     sum, mean, max, min = map(_method, (np.sum, np.mean, np.max, np.min))
     any, all, argmax, argmin = map(_method, (np.any, np.all, np.argmax, np.argmin))
+    prod, var, std, cumsum = map(_method, (np.prod, np.var, np.std, np.cumsum))
+    cumprod, clip, squeeze, dot = map(_method, (np.cumprod, np.clip, np.squeeze, np.dot))
     astype, swapaxes, ravel = map(_method, (np.astype, np.swapaxes, np.ravel))
 
     def reshape(self, *shape: Any, **options: Any) -> Tensor:

@@ -22,7 +22,7 @@ Kind = Literal["plain", "variadic", "bilinear", "matrix", "opaque"]
 PRIMITIVES: list[Primitive] = []  # the library's own, for tests and docs to walk
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Node:
     """One step of a computation. It points only at its inputs, so a graph has no cycles."""
 
@@ -53,7 +53,8 @@ class Primitive:
         else:
             if not any(isinstance(operand, list | tuple) for operand in operands):
                 return self.function(*operands, **options)
-            return self(*map(as_array, operands), **options)
+            arrays = (as_array(x) if isinstance(x, list | tuple) else x for x in operands)
+            return self(*arrays, **options)
 
         inputs: list[Any] = []
         values: list[Array] = []
@@ -118,11 +119,13 @@ def primitive(*rules: Rule | None, kind: Kind = "plain") -> Callable[[Rule], Pri
 
 
 def as_array(data: Any) -> Array:
-    """A list as one array, or as one Tensor if it holds any. Anything else stays as it is."""
-    if not isinstance(data, list | tuple):
+    """`data` as one array, or as one Tensor if it is one or holds any."""
+    if hasattr(data, "__array_function__") or isinstance(data, np.generic):
         return data
     if _holds_tensor(data):
-        return np.stack([as_tensor(item) for item in data])
+        items = [item if type(item) in (int, float) else as_tensor(item) for item in data]
+        dtype = np.result_type(*(getattr(item, "dtype", item) for item in items))
+        return np.stack([as_tensor(item, dtype) for item in items])
     return Tensor(data)._read()
 
 

@@ -127,3 +127,14 @@ def maximum(a: Array, b: Array) -> Array:
 @primitive(lambda g, y, a, b: _share(b, a, g), lambda g, y, a, b: _share(a, b, g))
 def minimum(a: Array, b: Array) -> Array:
     return np.minimum(a, b)
+
+
+@implements(np.square)
+def square(x: Array) -> Array:
+    return power(x, 2)
+
+
+@implements(np.clip)
+def clip(a: Array, a_min: Array = None, a_max: Array = None) -> Array:
+    a = a if a_min is None else maximum(a, a_min)
+    return a if a_max is None else minimum(a, a_max)

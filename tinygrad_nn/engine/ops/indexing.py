@@ -46,6 +46,11 @@ def getitem(x: Array, key: Any) -> Array:
     return index(x, *arrays, key=tuple(ARRAY if hasattr(p, "shape") else p for p in parts))
 
 
+def along(a: Array, axis: int, *bounds: int | None) -> Array:
+    """`a[start:stop:step]` along one axis."""
+    return a[(slice(None),) * (axis % a.ndim) + (slice(*bounds),)]
+
+
 def _key_part(part: Any) -> Any:
     if isinstance(part, slice):
         bounds = (part.start, part.stop, part.step)

@@ -43,3 +43,8 @@ def matmul(a: Array, b: Array) -> Array:
     if len(right) > 2:
         return _matmul(a[None], b)[..., 0, :]
     return (_matvec if len(left) == 2 else _vecmat if len(right) == 2 else _vecdot)(a, b)
+
+
+@implements(np.dot)
+def dot(a: Array, b: Array) -> Array:
+    return matmul(a, b) if np.ndim(a) and np.ndim(b) else a * b
