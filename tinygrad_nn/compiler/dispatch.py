@@ -1,0 +1,167 @@
+"""`jit`: for each call, choose between native code, tracing and plain Python."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+import threading
+import types
+import warnings
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..engine import Array
+from ..engine.mode import mode
+from .listing import listing
+from .plan import work_of
+from .recording import Recording, as_tensors, signature
+
+if TYPE_CHECKING:
+    from .native import NativeStep
+
+MOST_SIGNATURES = 64  # shapes and numbers of the arguments
+MOST_VARIANTS = 8  # for one signature: training and evaluation, say, or the arms of an `if`
+MOST_OPERATIONS = 50_000
+PATIENCE = 8  # traces in a row that lead nowhere, before tracing becomes occasional
+
+# Rough costs in seconds, which only decide whether `compile="auto"` compiles.
+EAGER_OPERATION, EAGER_WORK = 1.5e-6, 1e-11
+PLAN_OPERATION, COMPILE_KERNEL, LOAD_LLVM = 5e-5, 4e-3, 0.08
+
+UNSTEADY = (
+    "does something different on each call: it changes a counter, a list or a generator, or "
+    "depends on a Python number that changes. Keep such numbers in Tensors, or pass them as arrays"
+)
+
+
+class CompileError(RuntimeError):
+    """A step cannot run as native code."""
+
+
+@dataclass
+class Variants:
+    """What is known for one signature, most recent first."""
+
+    native: list[NativeStep] = field(default_factory=list)
+    seen_once: list[Recording] = field(default_factory=list)
+    not_worth_it: bool = False
+
+
+class Jit:
+    """A function that runs as native code. Make one with `jit`."""
+
+    def __init__(self, function: Callable[..., Any], on_obstacle: Callable[[str], None]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.on_obstacle = function, on_obstacle
+        self.known: dict[Hashable, Variants] = {}
+        self.latest: Recording | None = None
+        self.front: NativeStep | None = None  # what the latest call ran, or compiled
+        self.calls_to_come = math.inf
+        self.native_calls = self.misses = 0
+        self.lock = threading.Lock()  # native steps own their memory, so one call at a time
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if mode.observers or not self.lock.acquire(False):
+            return self._plainly(args, options)
+        try:
+            fed: list[Array] = []
+            key = (mode.recording, *[signature(argument, fed) for argument in args])
+            if options:
+                key += (signature(options, fed),)
+            variants = self.known.get(key) or self._new(key)
+            for i, step in enumerate(variants.native):
+                if step.ready() and step.run(fed):
+                    if i:
+                        variants.native.insert(0, variants.native.pop(i))
+                    self.latest, self.front, self.misses = step.recording, step, 0
+                    self.native_calls += 1
+                    return step.result()
+            self.front = None
+            if variants.not_worth_it:
+                return self._plainly(args, options)
+            self.misses += 1
+            if self.misses > PATIENCE and self.misses % (4 * PATIENCE) > 1:
+                return self._plainly(args, options)
+            return self._trace(variants, args, options)
+        finally:
+            self.lock.release()
+
+    def _new(self, key: Hashable) -> Variants:
+        if len(self.known) >= MOST_SIGNATURES:
+            idle = (key for key, variants in self.known.items() if not variants.native)
+            del self.known[next(idle, next(iter(self.known)))]
+        return self.known.setdefault(key, Variants())
+
+    def _plainly(self, args: Any, options: dict[str, Any]) -> Any:
+        args, options = as_tensors((args, options))
+        return self.function(*args, **options)
+
+    def _trace(self, variants: Variants, args: Any, options: dict[str, Any]) -> Any:
+        """Make the call in Python. Compile once two calls have done just the same thing."""
+        self.latest = recording = Recording(self.function, args, options)
+        result, obstacle = recording.hand_over(), recording.obstacle
+        values = recording.program.values()
+        if len(values) > MOST_OPERATIONS:
+            obstacle = f"has more than {MOST_OPERATIONS:,} operations. Compile the loop's body"
+        if obstacle:
+            self.misses = max(self.misses, PATIENCE) + 2
+            self.on_obstacle(obstacle)
+        elif recording.snapshot.holds() and any(map(recording.same_as, variants.seen_once)):
+            saving = sum(EAGER_OPERATION + EAGER_WORK * work_of(value) for value in values)
+            self._compile(
+                recording, variants, self.calls_to_come * saving - PLAN_OPERATION * len(values)
+            )
+        else:
+            variants.seen_once = [recording, *variants.seen_once][:MOST_VARIANTS]
+            if self.misses == PATIENCE:
+                self.on_obstacle(UNSTEADY)
+        return result
+
+    def _compile(self, recording: Recording, variants: Variants, gain: float) -> None:
+        if gain > (0 if "llvmlite.binding" in sys.modules else LOAD_LLVM):
+            from .native import NativeStep
+
+            step = NativeStep(recording)
+            if gain > COMPILE_KERNEL * step.kernels_to_compile():
+                variants.native = [step, *variants.native][:MOST_VARIANTS]
+                self.front = step
+                return
+        variants.not_worth_it = True
+
+    @property
+    def source(self) -> str:
+        """The fused program of the latest call."""
+        if self.latest is None:
+            raise CompileError("There is no program yet. Call the function first.")
+        if self.latest.obstacle:
+            raise CompileError(f"There is no program, for the function {self.latest.obstacle}.")
+        return listing(self.latest)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return jit, (self.function,)  # native code stays behind, and is made again
+
+
+def jit(function: Callable[..., Any]) -> Jit:
+    """Compile a function of arrays and Tensors, backward pass and optimiser step included.
+
+    The first two calls are traced, and later ones run as native code. A compiled call does what
+    the plain function would do: when shapes, numbers or branches change it is traced again, and
+    a function that cannot be compiled runs as Python, with a warning that says why.
+
+    >>> import numpy as np
+    >>> norm = jit(lambda x: (x * x).sum() ** 0.5)
+    >>> [norm(np.array([3.0, 4.0]) * k).item() for k in (1, 2, 3)]
+    [5.0, 10.0, 15.0]
+    """
+    name = getattr(function, "__name__", type(function).__name__)
+
+    @functools.cache
+    def warn(obstacle: str) -> None:
+        warnings.warn(f"tn.jit runs {name} as plain Python, for it {obstacle}.", stacklevel=4)
+
+    return Jit(function, warn)

@@ -1,0 +1,161 @@
+"""A recording: one real call of a function, with all that is needed to repeat it without Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Node, Primitive, Tensor
+from ..engine.tensor import wrap
+from .nested import is_nest, leaves, mapped
+from .trace import Tracer
+from .watch import ATOMS, Snapshot, random_states
+
+
+def signature(argument: Any, fed: list[Array]) -> Any:
+    """What a program depends on in an argument. The arrays that it can be fed go into `fed`."""
+    if isinstance(argument, Tensor) and _is_data(argument):
+        fed.append(argument._value)
+        return argument.shape, argument.dtype, Tensor
+    if _is_data(argument):
+        fed.append(argument)
+        return argument.shape, argument.dtype
+    if is_nest(argument):
+        parts = argument.items() if type(argument) is dict else argument
+        return type(argument), *[signature(part, fed) for part in parts]
+    return (type(argument), repr(argument)) if isinstance(argument, ATOMS) else id(argument)
+
+
+def _is_data(argument: Any) -> bool:
+    if type(argument) is np.ndarray:
+        return argument.dtype.kind in "fiub"
+    return type(argument) is Tensor and not argument.requires_grad
+
+
+def as_tensors(arguments: Any) -> Any:
+    """Arrays as Tensors on the same memory, so that the tracer sees what is done with them."""
+
+    def lent(argument: Any) -> Any:
+        if isinstance(argument, Tensor) or not _is_data(argument):
+            return argument
+        tensor = wrap(argument)
+        tensor._lent = True
+        return tensor
+
+    return mapped(lent, arguments)
+
+
+@dataclass
+class Output:
+    """Stands in a result for one of the program's outputs."""
+
+    position: int
+    name: str | None
+    tracked: bool
+
+
+class Recording:
+    """Calls `function(*args, **options)`, and keeps the result and the program behind it."""
+
+    def __init__(self, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> None:
+        args, options = as_tensors((args, options))
+        given = list(leaves((args, options)))
+        fed = [argument for argument in given if _is_data(argument)]
+        self.snapshot = Snapshot([function, *(x for x in given if not _is_data(x))])
+        randomness, tracer = random_states(), Tracer()
+        for tensor in fed:
+            tracer.take(tensor)
+        with tracer.active():
+            self.result = function(*args, **options)
+
+        # The program's inputs are the arguments, then the old gradients, then other tensors.
+        old_grads = {grad: t for t, grad in tracer.grads_read.items() if grad is not None}
+        passing = dict.fromkeys([*fed, *old_grads])
+        self.grads_fed = list(old_grads.values())
+        self.grads_absent = [t for t, grad in tracer.grads_read.items() if grad is None]
+        self.state = [tensor for tensor in tracer.inputs if tensor not in passing]
+        self.tracked = [tensor.requires_grad for tensor in self.state]
+
+        # Its outputs are the new gradients, then the tensors in the result.
+        changed = [t for grad, t in old_grads.items() if tracer.changed(grad)]
+        written = dict.fromkeys([*tracer.grads_written, *changed])
+        self.grads_cleared = [t for t in written if t._grad is None]
+        self.grads_set = [t for t in written if t._grad is not None]
+        self.outputs: list[Any] = [t._grad for t in self.grads_set]
+        self.consumed = bool(tracer.grads_written)  # has backward() already used the graph?
+        self.template = mapped(self._placeholder, self.result)
+        self.program = tracer.program([*passing, *self.state], self.outputs)
+        del self.outputs
+
+        reached, obstacles = self.snapshot.reached, [tracer.obstacle]
+        if random_states() != randomness:
+            obstacles.append("draws from NumPy's or Python's random numbers. Pass the draws in")
+        if not self.snapshot.complete:
+            obstacles.append("can reach a generator, or more objects than can be watched")
+        if any(tracer.changed(tensor) or tensor in written for tensor in fed):
+            obstacles.append("changes one of its arguments. Return the new value")
+        if len(passing) < len(fed) + len(old_grads) or any(id(t) in reached for t in passing):
+            obstacles.append("gets one tensor in two ways. Pass it once, or only name it")
+        if any(not self._repeatable(leaf) for leaf in leaves(self.template)):
+            obstacles.append("returns a new object. Return tensors, in tuples, lists or dicts")
+        if not self.consumed and any(getattr(x, "requires_grad", False) for x in given):
+            obstacles += ["is being differentiated"] * self._returns_tracked()
+        self.obstacle = next(filter(None, obstacles), None)
+
+    def _placeholder(self, leaf: Any) -> Any:
+        if not isinstance(leaf, Tensor) or id(leaf) in self.snapshot.reached:
+            return leaf
+        self.outputs.append(leaf)
+        return Output(len(self.outputs) - 1, leaf.name, leaf.requires_grad and not self.consumed)
+
+    def _repeatable(self, leaf: Any) -> bool:
+        return isinstance(leaf, (Output, *ATOMS)) or id(leaf) in self.snapshot.reached
+
+    def _returns_tracked(self) -> bool:
+        return any(isinstance(leaf, Output) and leaf.tracked for leaf in leaves(self.template))
+
+    def hand_over(self) -> Any:
+        """The result, in the form that compiled calls give it. The recording lets go of it."""
+        result, self.result = self.result, None
+        if self.obstacle:
+            return result
+        pairs = zip(leaves(self.template), leaves(result), strict=True)
+        return self.filled({o.position: t._read() for o, t in pairs if isinstance(o, Output)}.get)
+
+    def filled(self, output: Callable[[int], Array]) -> Any:
+        """The result of a call, given a way to get each of the program's outputs."""
+
+        def tensor(leaf: Any) -> Any:
+            if type(leaf) is not Output:
+                return leaf
+            result = wrap(output(leaf.position))
+            result.name = leaf.name
+            if leaf.tracked:  # there is no graph to follow, and backward() must not skip it quietly
+                sources = [t for t in self.state if t.requires_grad]
+                values = [t._value for t in sources]
+                result.node = Node(_COMPILED, sources, values, {}, result._value, None)
+                result.requires_grad = True
+            return result
+
+        return mapped(tensor, self.template)
+
+    def same_as(self, other: Recording) -> bool:
+        return self._fingerprint() == other._fingerprint()
+
+    def _fingerprint(self) -> list[Any]:
+        lists = (self.state, self.grads_fed, self.grads_absent, self.grads_cleared, self.grads_set)
+        template = mapped(lambda x: x if type(x) is Output else signature(x, []), self.template)
+        return [self.program.fingerprint(), template, self.tracked, *([*map(id, x)] for x in lists)]
+
+
+def _no_graph(*_: Any) -> Array:
+    raise RuntimeError(
+        "The result of a tn.jit function keeps no graph. Call backward() or tn.grad inside the "
+        "function, or call the function without tn.jit."
+    )
+
+
+_COMPILED = Primitive(_no_graph, [_no_graph], "variadic")
