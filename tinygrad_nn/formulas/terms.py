@@ -1,0 +1,109 @@
+"""A term is a formula together with its value. Equal formulas are the same object."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Primitive
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Term:
+    """A symbol, a constant, or a primitive applied to other terms."""
+
+    value: Array
+    op: Primitive | None = None
+    args: Sequence[Term] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    name: str | None = None
+    rule: int | None = None  # if set, the term is this rule of `op`, which runs on arrays only
+    serial: int = field(default_factory=itertools.count().__next__)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return getattr(self.value, "shape", ())
+
+    @property
+    def kind(self) -> str:
+        """The operation's name. Users' primitives have none, whatever they are called."""
+        ours = self.op is not None and self.rule is None and is_builtin(self.op)
+        return self.op.name if self.op and ours else ""
+
+    @property
+    def form(self) -> str:
+        """`kind`, as far as algebra may look: a named term is kept whole."""
+        return "" if self.name else self.kind
+
+    @property
+    def is_number(self) -> bool:
+        return self.name is None and self.op is None and type(self.value) in (int, float)
+
+    @property
+    def is_float(self) -> bool:
+        return self.is_number or (hasattr(self.value, "dtype") and self.value.dtype.kind == "f")
+
+
+def is_builtin(op: Primitive) -> bool:
+    return (op.__module__ or "numpy").partition(".")[0] in ("tinygrad_nn", "numpy")
+
+
+class Terms:
+    """Makes terms, each once, so that a repeated formula is recognised by identity."""
+
+    def __init__(self) -> None:
+        self._known: dict[Any, Term] = {}
+
+    def constant(self, value: Any) -> Term:
+        if isinstance(value, np.generic):
+            value = value.item()
+        key = (type(value), id(value) if isinstance(value, np.ndarray) else value)
+        if key not in self._known:
+            self._known[key] = Term(value)
+        return self._known[key]
+
+    def number(self, value: float) -> Term:
+        """A number in its shortest spelling: 2, not 2.0."""
+        return self.constant(int(value) if abs(value) < 1e15 and value == int(value) else value)
+
+    def apply(
+        self,
+        op: Primitive,
+        args: Sequence[Term],
+        options: dict[str, Any] | None = None,
+        value: Array = None,
+        name: str | None = None,
+    ) -> Term:
+        """`op` of `args`, exactly as given. Pass the `value` where it is known."""
+        options = options or {}
+        key = (op, *args, *(_spelling(option) for option in options.items()))
+        if key in self._known and name is None and op.kind != "opaque":
+            return self._known[key]
+        if value is None:
+            first = args[0].value
+            first = np.float64(first) if all(arg.is_number for arg in args) else first
+            value = op.function(first, *(arg.value for arg in args[1:]), **options)
+        term = Term(value, op, args, options, name)
+        # A rule's softmax(s) should read as the user's Y, but its 1 − u² not as 1 − loss.
+        if name is None or op.name not in ("add", "subtract", "multiply", "divide", "power"):
+            self._known[key] = term
+        return term
+
+
+def _spelling(option: tuple[str, Any]) -> Any:
+    return (option[0], id(option[1])) if isinstance(option[1], np.ndarray) else repr(option)
+
+
+def behind(results: Iterable[Term]) -> list[Term]:
+    """`results` and all that they are made of, parts first."""
+    found = set(results)
+    stack = list(found)
+    while stack:
+        fresh = set(stack.pop().args) - found
+        found |= fresh
+        stack += fresh
+    return sorted(found, key=lambda term: term.serial)

@@ -1,0 +1,117 @@
+"""What is worth a look in a graph: NaNs, idle units, and gradients that vanish or explode."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..engine import Array, Tensor
+from ..formulas.graph import is_activation, operands
+from ..nn import Parameter
+from .arrays import by_unit
+from .markup import number
+from .survey import Survey, norm
+
+FLAT = 0.02  # a slope below this passes on next to nothing
+STEEP = 1000  # a gradient that changes by this factor on its way back has vanished or exploded
+
+Finding = tuple[Tensor, str]
+
+
+def findings(survey: Survey) -> list[Finding]:
+    """Messages, each with the tensor that it is about, the most urgent first."""
+    checks = (_first_nan, _trend, _unreached, _idle_units)
+    return [finding for check in checks for finding in check(survey)]
+
+
+def _fault(value: Array) -> str | None:
+    if value.dtype.kind != "f" or (np.isfinite(value).all() if value.ndim else value - value == 0):
+        return None
+    return "NaN" if np.isnan(value).any() else "infinity"
+
+
+def _first_nan(survey: Survey) -> Iterator[Finding]:
+    faults = {t: fault for t, value in survey.values.items() if (fault := _fault(value))}
+    gradients = survey.gradients
+    if survey.output in faults:
+        # Only what reaches the result counts: a NaN that is masked on the way is no fault.
+        reaching = {survey.output}
+        for tensor in reversed(faults):
+            if tensor in reaching:
+                reaching.update(operand for operand in operands(tensor) if operand in faults)
+        firsts = {faults[t]: t for t in reversed(faults) if t in reaching}
+        for fault, tensor in firsts.items():
+            how = f"made by {tensor.node.op.name}" if tensor.node else "already in this data"
+            yield tensor, f"first {fault}: {how}"
+        return
+    for tensor in reversed(survey.order):
+        if tensor in gradients and (fault := _fault(gradients[tensor])):
+            yield tensor, f"first {fault} of the backward pass: in this gradient"
+            return
+    if nans := [tensor for tensor in faults if faults[tensor] == "NaN" and tensor.node]:
+        yield nans[0], "first NaN, but it does not reach the result"
+
+
+def _trend(survey: Survey) -> Iterator[Finding]:
+    """Compare the gradient at the first and the last activation of the longest chain of them."""
+    depth: dict[Tensor, tuple[int, Tensor | None]] = {}
+    deepest = None
+    for tensor in survey.order:
+        if tensor in survey.gradients:
+            before = [depth[operand] for operand in operands(tensor) if operand in depth]
+            count, first = max(before, key=lambda pair: pair[0], default=(0, None))
+            if is_activation(tensor) or (tensor.node and tensor.node.op.name == "matmul"):
+                count, first = count + 1, tensor if first is None else first
+                if (deepest is None or count > depth[deepest][0]) and survey.gradients[
+                    tensor
+                ].any():
+                    deepest = tensor
+            depth[tensor] = count, first
+    count, first = (0, None) if deepest is None else depth[deepest]
+    if count < 4 or first is None or deepest is None:
+        return
+    early, late = (norm([survey.gradients[tensor]]) for tensor in (first, deepest))
+    if early * STEEP < late or early > late * STEEP:
+        trend = "vanishing" if early < late else "exploding"
+        sizes = f"{number(early, 2)} here, but {number(late, 2)} in the last layer"
+        yield first, f"{trend} gradient: its norm is {sizes}"
+
+
+def _unreached(survey: Survey) -> Iterator[Finding]:
+    if not survey.output.requires_grad:
+        yield survey.output, "no gradient: nothing behind this result needs one"
+        return
+    unused = [
+        path
+        for member, path in survey.paths.items()
+        if isinstance(member, Parameter) and member.requires_grad and member not in survey.values
+    ]
+    if unused:
+        listed = ", ".join(unused[:4]) + (f" and {len(unused) - 4} more" if unused[4:] else "")
+        yield survey.output, f"no gradient reaches {listed}: not used for this result"
+    for tensor in survey.order:
+        if tensor.node is None and tensor.requires_grad:
+            if tensor not in survey.tracked:
+                yield tensor, f"no gradient reaches {survey.name(tensor)}"
+            elif tensor.ndim and not np.any(survey.gradients.get(tensor, True)):
+                yield tensor, f"no gradient reaches {survey.name(tensor)}: it is 0 for this batch"
+
+
+def _idle_units(survey: Survey) -> Iterator[Finding]:
+    """An activation's own rule, given a gradient of ones, is its slope."""
+    for tensor in survey.gradients:
+        node = tensor.node
+        if node is None or tensor.ndim < 2 or len(tensor) < 2 or not tensor.size:
+            continue
+        if not is_activation(tensor) or "axis" in node.options or not (rule := node.op.rules[0]):
+            continue
+        slope = rule(np.ones_like(node.value), node.value, *node.input_values, **node.options)
+        slope, value = by_unit(np.abs(slope)), by_unit(node.value)
+        dead = ((slope == 0) & (value == 0)).all(axis=0)
+        saturated = (((slope < FLAT) & (value != 0)).mean(axis=0) >= 0.9) & ~dead
+        units = f"of {len(dead)} {'channels' if tensor.ndim == 4 else 'units'}"
+        if dead.any():
+            yield tensor, f"{dead.sum()} {units} dead for this batch: always 0, with no slope"
+        if saturated.any():
+            yield tensor, f"{saturated.sum()} {units} saturated for this batch: slope below {FLAT}"
