@@ -1,0 +1,157 @@
+"""Data as users have it (arrays, lists, dicts, DataFrames), read into arrays of numbers.
+
+Rows always pair up by position, whatever their index. pandas itself is never imported.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Tensor
+
+_FILL = "Fill the gaps first, as sklearn.impute.SimpleImputer does."
+_ENCODE = "Encode it first, as sklearn.preprocessing.OneHotEncoder does."
+
+
+def named_columns(table: Any) -> dict[str, Any] | None:
+    """The columns of a DataFrame, a dict or a list of dicts, by name. None for anything else."""
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        keys = dict.fromkeys(key for row in table for key in row)
+        table = {key: [row.get(key) for row in table] for key in keys}
+    if not isinstance(table, Mapping) and not hasattr(table, "columns"):
+        return None
+    names = list(table if isinstance(table, Mapping) else table.columns)
+    if twice := [name for name, count in Counter(map(str, names)).items() if count > 1]:
+        raise ValueError(f"Several columns are named {twice[0]!r}. Give each its own name.")
+    return {str(name): table[name] for name in names}
+
+
+def column_names(X: Any, known: np.ndarray | None) -> np.ndarray | None:
+    """The names already `known`, or else those of the columns of `X`, if it has any."""
+    return np.array(list(table)) if known is None and (table := named_columns(X)) else known
+
+
+def as_values(data: Any) -> np.ndarray:
+    """An array in which each value keeps its type, so that a gap among words stays a gap."""
+    if isinstance(data, Tensor):
+        return data.numpy()
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.array(None), data.data)
+    if isinstance(getattr(data, "dtype", None), np.dtype):
+        return np.asarray(data)
+    return np.asarray(data.astype(object) if hasattr(data, "isna") else data, dtype=object)
+
+
+def is_gap(value: Any) -> bool:
+    """Is this None, NaN, or pandas' NA or NaT?"""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def as_numbers(data: Any, what: str, advice: str = "") -> np.ndarray:
+    """`data` as an array of numbers, with NaN in the gaps. Errors call it `what`."""
+    if isinstance(data, Tensor | np.ma.MaskedArray):
+        data = as_values(data)
+    try:
+        values = np.asarray(data)
+    except ValueError:
+        raise ValueError(f"The rows of {what} differ in length. Make them all alike.") from None
+    if values.dtype.kind in "fiub":
+        return values
+    if values.dtype.kind in "OUST":
+        values = as_values(data).astype(object, copy=False)
+        kinds = set(map(type, values.flat))
+        if any(issubclass(kind, str | bytes) for kind in kinds):
+            at = next(i for i, value in np.ndenumerate(values) if isinstance(value, str | bytes))
+            raise ValueError(f"Found the text {values[at]!r} in {_place(at, what)}. {advice}")
+        if any(kind.__name__ == "NAType" for kind in kinds):
+            values = np.where(np.vectorize(is_gap)(values), np.nan, values)
+        try:
+            return values.astype(np.float64)
+        except (TypeError, ValueError):
+            pass
+    found = type(values.flat[0]).__name__ if values.size else values.dtype
+    raise TypeError(f"Expected real numbers in {what}, but found {found}. Convert it to numbers.")
+
+
+def as_features(
+    X: Any, names: Iterable[str] | None = None, dtype: Any = None, integers: bool = False
+) -> np.ndarray:
+    """`X` as one C-contiguous array of finite numbers, copied at most once.
+
+    A table with named columns gives those in `names`, in that order. The result has `dtype`, but
+    for `integers` if asked, and for columns such as timestamps that it would blur.
+    """
+    table = named_columns(X)
+    if table is None:
+        parts = {"X": as_numbers(X, "X", _ENCODE)}
+    else:
+        names = list(table) if names is None else list(map(str, names))
+        if absent := [name for name in names if name not in table]:
+            raise ValueError(f"X lacks the columns {absent}. The model was trained on {names}.")
+        labelled = {f"column {name!r}": table[name] for name in names}
+        parts = {what: as_numbers(column, what, _ENCODE) for what, column in labelled.items()}
+        if len(shapes := {part.shape for part in parts.values()}) != 1 or len(min(shapes)) > 1:
+            found = {what: part.shape for what, part in parts.items()}
+            raise ValueError(f"X needs flat columns of one length, but their shapes are {found}.")
+    for what, part in parts.items():
+        _refuse_gaps(part, what)
+    own = np.result_type(*parts.values())
+    if dtype is None or (integers and own.kind in "iu"):
+        dtype = own
+    elif not all(_survives(part, dtype) for part in parts.values()):
+        dtype = np.float64
+    if table is None:
+        return np.ascontiguousarray(parts["X"], dtype)
+    return np.stack([np.atleast_1d(part) for part in parts.values()], axis=1, dtype=dtype)
+
+
+def as_weights(weight: Any, rows: int) -> np.ndarray | None:
+    """One weight for each row, checked."""
+    if weight is None:
+        return None
+    weight = as_numbers(weight, "the row weights")
+    if weight.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"Give one weight for each of the {rows} rows, not shape {weight.shape}.")
+    weight = weight.ravel().astype(np.float64, copy=False)
+    refuse(~np.isfinite(weight) | (weight < 0), weight, "the row weights", "Use 0 or more.")
+    return weight
+
+
+def refuse(bad: Array, values: Array, what: str, advice: str) -> None:
+    """If any entry is `bad`, raise an error that says where the first one is."""
+    if bad.any():
+        at = tuple(np.argwhere(np.asarray(bad))[0])
+        value = as_values(values)[at]
+        shown = "NaN" if is_gap(value) else repr(np.asarray(value).item())
+        raise ValueError(f"Found {shown} in {_place(at, what)}. {advice}")
+
+
+def chunks(x: np.ndarray) -> list[slice]:
+    """Runs of rows that are short enough for a network's layers to stay small."""
+    rows = min(2048, max(1, 2**17 // max(1, math.prod(x.shape[1:]))))
+    return [slice(start, start + rows) for start in range(0, max(len(x), 1), rows)]
+
+
+def _place(at: tuple[Any, ...], what: str) -> str:
+    words = [f"{axis} {index}" for axis, index in zip(("row", "column"), at, strict=False)]
+    return f"{', '.join(words)} of {what}" if words else what
+
+
+def _refuse_gaps(x: np.ndarray, what: str) -> None:
+    if x.dtype.kind == "f" and x.size and not (np.isfinite(x.min()) and np.isfinite(x.max())):
+        refuse(~np.isfinite(x), x, what, f"Features must be finite. {_FILL}")
+
+
+def _survives(x: np.ndarray, dtype: Any) -> bool:
+    """Would `dtype` still tell the rows of each column apart, to three digits of its range?"""
+    if x.itemsize < np.dtype(dtype).itemsize or x.dtype == dtype or not x.size:
+        return True
+    low, high = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
+    size, limits = np.maximum(-low, high), np.finfo(dtype)
+    sharp = (low == high) | (size * limits.eps * 1000 < high - low)
+    return bool(np.all(sharp & (size < limits.max)))

@@ -1,0 +1,85 @@
+"""The losses of a run, epoch by epoch."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Any
+
+
+class History(dict[str, list[float]]):
+    """A list with one loss for each epoch under `"loss"`, `"val_loss"`, `"loss/<task>"` and
+    `"val_loss/<task>"`. `pandas.DataFrame(history)` makes it a table."""
+
+    best_epoch: int | None = None  # where the validation loss was least, counting from 0
+    steps = 0  # how many steps were taken,
+    native_steps = 0  # and how many of them as native code
+
+    @property
+    def epochs(self) -> int:
+        return len(self.get("loss", ()))
+
+    def latest(self) -> str:
+        return ", ".join(f"{k} {self[k][-1]:.4g}" for k in ("loss", "val_loss") if k in self)
+
+    def __repr__(self) -> str:
+        return f"<History of {self.epochs} epochs: {self.latest()}>"
+
+    def plot(self) -> Any:
+        """A Matplotlib figure of the training and validation curves: the total, and each task."""
+        keys = [key for key in self if key.startswith("loss")]
+        figure, panels = new_figure(len(keys))
+        epochs = range(1, self.epochs + 1)
+        marker = "." if self.epochs < 20 else None
+        for key, axes in zip(keys, panels, strict=True):
+            axes.plot(epochs, self[key], marker=marker, label="training")
+            if f"val_{key}" in self:
+                axes.plot(epochs, self[f"val_{key}"], marker=marker, label="validation")
+            if self.best_epoch is not None:
+                axes.axvline(self.best_epoch + 1, color="gray", linestyle=":", label="best epoch")
+            axes.set(title=as_text(key.removeprefix("loss/")), xlabel="epoch")
+            axes.locator_params(axis="x", integer=True)
+        panels[0].legend()
+        return figure
+
+
+def new_figure(count: int, width: float = 3.4) -> tuple[Any, list[Any]]:
+    """A figure with `count` panels, four to a row."""
+    from matplotlib import pyplot
+
+    columns, rows = min(max(count, 1), 4), (max(count, 1) + 3) // 4
+    figure = pyplot.figure(figsize=(width * columns + 0.4, 3 * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def as_text(name: str) -> str:
+    """A name that Matplotlib will not read as a formula."""
+    return name.replace("$", r"\$")
+
+
+class Progress:
+    """A progress bar. With "auto" it shows only in a terminal or notebook, and on a slow run."""
+
+    def __init__(self, show: bool | str, epochs: int) -> None:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        delay = 0.5 if show == "auto" and watched else 0 if show is True else float("inf")
+        self.due, self.epochs = time.monotonic() + delay, epochs
+        self.bar: Any = None
+
+    def update(self, history: History) -> None:
+        if time.monotonic() >= self.due:
+            self._show(history)
+            self.due = time.monotonic() + 0.1
+
+    def _show(self, history: History) -> None:
+        if self.bar is None:
+            from tqdm import tqdm
+
+            self.bar = tqdm(total=self.epochs, initial=history.epochs, unit="epoch")
+        self.bar.n = history.epochs
+        self.bar.set_postfix_str(history.latest())
+
+    def close(self, history: History) -> None:
+        if self.bar is not None:
+            self._show(history)
+            self.bar.close()

@@ -1,0 +1,163 @@
+"""Data-parallel training on MPI: each rank has its own rows, and all take the same steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Tensor, as_tensor, primitive, random
+from ..engine.tensor import plain
+from ..nn import Module
+from ..nn.weighting import flat_gradient, unflatten, with_gradient
+from ..optim import Optimizer, mark_unlabelled
+from .state import capture, restore
+from .tasks import Data, Tasks
+from .trainer import Trainer, finite
+
+
+class Team:
+    """The ranks of a communicator, which stop together if one fails.
+
+    Every exchange begins with a sum of vectors like `blank`, whose last entry counts failures. So
+    a rank that has failed can always join the others, wherever they are waiting, and tell them.
+    """
+
+    def __init__(self, comm: Any) -> None:
+        self.comm, self.blank = comm, np.zeros(1)
+        self.failure: BaseException | None = None
+
+    def sum(self, vector: np.ndarray, fault: tuple[type, str] | None = None) -> np.ndarray:
+        if self.failure is None:
+            total = np.empty_like(self.blank)
+            self.comm.Allreduce(np.ascontiguousarray(vector, total.dtype), total)
+            if not total[-1]:
+                return total
+            kind, message = next(filter(None, self.comm.allgather(fault)))
+            self.failure = kind(message)
+        raise self.failure
+
+    def gather(self, mine: Any) -> list[Any]:
+        self.sum(self.blank)
+        return self.comm.allgather(mine)
+
+    def fail(self, error: BaseException) -> None:
+        kinds = ValueError, TypeError, FloatingPointError, KeyboardInterrupt
+        kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
+        message = f"Rank {self.comm.rank} stopped with {type(error).__name__}: {error}"
+        with suppress(*kinds, RuntimeError):
+            self.sum(self.blank + 1, (kind, message))
+
+
+@contextmanager
+def team_of(comm: Any) -> Iterator[Team | None]:
+    """A team, or None for a process that is alone. An exception inside reaches every rank."""
+    team = None if comm is None or comm.size == 1 else Team(comm)
+    try:
+        yield team
+    except BaseException as error:
+        if team is not None:
+            team.fail(error)
+        raise
+    if team is not None:
+        team.sum(team.blank)
+
+
+@primitive(kind="opaque")
+def all_reduce(vector: Array, *, team: Team) -> Array:
+    """The sum of this vector over all ranks."""
+    return team.sum(vector)
+
+
+class ParallelTrainer(Trainer):
+    """Each rank finds the gradient of its part of a batch, and one all-reduce adds them up.
+
+    A task's loss is a mean over the labels present, so each rank's mean is scaled by its share of
+    the batch's labels. The shares are worked out before each epoch, and reach the step as data.
+    """
+
+    def __init__(self, model: Module, tasks: Tasks, optimizer: Optimizer, team: Team) -> None:
+        super().__init__(model, tasks, optimizer)
+        self.team, self.leads = team, team.comm.rank == 0
+        if any(module.mixes_rows for module in model.modules()):
+            raise ValueError("BatchNorm would see one rank's rows only. With MPI, use LayerNorm.")
+
+    def gather(self, mine: Any) -> list[Any]:
+        return self.team.gather(mine)
+
+    def synchronize(self) -> None:
+        state = self.gather(capture(self.model, self.optimizer) if self.leads else None)[0]
+        restore(state, self.model, self.optimizer)
+
+    def start(self, data: Data, held: Data | None, batch_size: int, **compiling: Any) -> None:
+        rank, ranks = self.team.comm.rank, self.team.comm.size
+        if batch_size < ranks:
+            raise ValueError(f"batch_size={batch_size} is too small to share among {ranks} ranks.")
+        self.learning = [p for p in self.optimizer.params if p.requires_grad]
+        dtype = np.result_type(*(parameter.dtype for parameter in self.learning))
+        self.shares = np.zeros((len(data.x), len(data.labels)), dtype)
+        each = [task.counts(np.float64) for task in data.labels.values()]
+        self.counts = np.stack([np.ones(len(data.x)) if c is None else c for c in each], axis=1)
+        super().start(data, held, batch_size // ranks + (rank < batch_size % ranks), **compiling)
+
+        sums = 1 if self.tasks.weighting.linear else len(data.labels)
+        weights = sum(parameter.size for parameter in self.learning)
+        size = sums * (weights + 1) + len(data.labels) + len(self.learning) + 1
+        if len(set(self.gather((size, dtype)))) > 1:
+            raise ValueError("The ranks train different parameters. Build the same model on each.")
+        self.team.blank = np.zeros(size, dtype)
+
+    def arrays(self) -> list[np.ndarray]:
+        return [*self.data.arrays, self.shares]
+
+    def epoch(self, shuffle: bool) -> np.ndarray:
+        rows, size = self.data.rows, self.batch_size
+        if shuffle:  # all ranks draw alike, so that rank 0's random state can resume them all
+            seed = [random.generator().integers(2**63), self.team.comm.rank]
+            rows = np.random.default_rng(seed).permutation(rows)
+        mine = np.add.reduceat(self.counts[rows], np.arange(0, len(rows), size), dtype=np.float64)
+        everyone = self.gather(mine)
+        totals = np.zeros((max(map(len, everyone)), mine.shape[1]))
+        for theirs in everyone:
+            totals[: len(theirs)] += theirs
+        shares = mine / np.where(totals == 0, 1, totals)[: len(mine)]
+        self.shares[rows] = shares.repeat(size, axis=0)[: len(rows)]
+        tally = self.run(rows, size)
+        # A rank that runs out of rows keeps step with the others, on a row with a share of 0.
+        self.shares[rows[0]] = 0
+        self.run(np.full((len(totals) - len(mine)) * size, rows[0]), size)
+        return tally
+
+    def backward(self, losses: dict[str, Tensor], counts: dict[str, Array], batch: Any) -> None:
+        tasks, learning = self.tasks, self.learning
+        shares = {name: batch[-1][0, i] for i, name in enumerate(losses)}
+        parts = {name: loss * shares[name] for name, loss in losses.items()}
+        for name, part in parts.items():
+            mark_unlabelled(part, shares[name] == 0)
+        # A weighted sum can be taken before the all-reduce. Other methods need each task's total.
+        linear = tasks.weighting.linear
+        sums = [tasks.weighting.forward(parts, shares, tasks.trunk)] if linear else parts.values()
+        pieces = [piece for x in sums for piece in (x.detach(), flat_gradient(x, learning))]
+        moved: Any = [p.unlabelled is None or ~p.unlabelled for p in learning]
+        pieces = self._summed([*shares.values(), *moved, *pieces])
+        labelled, moved = pieces[: len(shares)], pieces[len(shares) :][: len(moved)]
+        values, gradients = pieces[-2 * len(sums) :: 2], pieces[-2 * len(sums) + 1 :: 2]
+
+        if linear:
+            finite(values[0])
+            for parameter, grad in zip(learning, unflatten(gradients[0], learning), strict=True):
+                parameter.grad = grad
+        else:
+            whole = map(with_gradient, values, [learning] * len(values), gradients)
+            named = (dict(zip(losses, each, strict=True)) for each in (whole, labelled))
+            super().backward(next(named), next(named), batch)
+        for parameter, ranks in zip(learning, moved, strict=True):
+            parameter.unlabelled = plain(ranks) == 0
+
+    def _summed(self, pieces: list[Any]) -> list[Tensor]:
+        """Each piece summed over the ranks, in one all-reduce."""
+        pieces = [as_tensor(piece, self.team.blank.dtype) for piece in [*pieces, 0]]
+        total = all_reduce(np.concatenate([piece.ravel() for piece in pieces]), team=self.team)
+        return unflatten(total, pieces[:-1])
