@@ -58,7 +58,9 @@ def _reduced(top: float, bottom: float) -> tuple[float, float]:
 
 def monomial(term: Term, depth: int = DEPTH) -> Monomial:
     if term.is_number and math.isfinite(term.value):
-        return Monomial(term.value)
+        inverse = round(1 / term.value) if 1e-4 < abs(term.value) < 1 else 0
+        is_fraction = inverse and 1 / inverse == term.value and 10**4 % inverse  # 1/3, not 0.25
+        return Monomial(*_reduced(1, inverse)) if is_fraction else Monomial(term.value)
     form = term.form if depth and term.is_float else ""
     if form in ("broadcast_to", "astype"):
         return monomial(term.args[0], depth - 1)

@@ -127,6 +127,7 @@ class Text(Notation):
     """Unicode mathematics: `*` is entry by entry, and matrices side by side are multiplied."""
 
     dot, star, at, gap, prime = " · ", " * ", " @ ", " ", "′"
+    takes_coefficient = re.compile(r"[(\[]|(?!e\d)[^\W\dΣ](?![a-zA-Z_])")  # 2x, but 2 · sin(x)
 
     def symbol(self, name: str) -> Written:
         return Written(printable(name), SUM if name.startswith("∂") else ATOM)
@@ -163,10 +164,11 @@ class Text(Notation):
         assert term.op is not None
         name = self.word(term.op.name)
         if term.rule is None:
+            usual = {"axis": "-1"} if "softmax" in term.op.name else {}
             options = [
                 f"{self.word(key)}={self.literal(value)}"
                 for key, value in term.options.items()
-                if value is not None and value is not False and repr((key, value)) != "('axis', -1)"
+                if str(value) not in ("None", "False", usual.get(key)) and len(str(value)) < 40
             ]
             args = [self.write(arg).text for arg in term.args[:8]]
             return self.call(name, *args, *["…"] * (len(term.args) > 8), *options)
@@ -182,8 +184,8 @@ class Text(Notation):
         a, b = term.args
         left, right = self.inside(a, SIGN), self.inside(b, PRODUCT)
         times = self.star if a.shape and b.shape else self.dot
-        if a.is_number and "e" not in left and re.match(r"[(\[]|[^\W\d](?![^\W\d]{2})", right):
-            times = "" if not re.match(r"[a-zA-Z]{2}|e\d", right) else times
+        if a.is_number and not re.search("e|times", left) and self.takes_coefficient.match(right):
+            times = ""
         return Written(left + times + right, SIGN if left.startswith(self.minus) else PRODUCT)
 
     def _divide(self, term: Term) -> Written:
@@ -267,6 +269,7 @@ class Latex(Text):
 
     column, minus = 1, "-"
     dot, star, prime = r" \cdot ", r" \odot ", "'"
+    takes_coefficient = re.compile(r"\\left|\{*\\?(?!frac|mathrm|sum)[a-zA-Z]")
 
     def symbol(self, name: str) -> Written:
         match = re.fullmatch(r"([^\W\d_]+)(?:(\d+)|_([a-zA-Z0-9]+))?", name)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Primitive
 from ..engine.operators import FUNCTIONS
 from .algebra import MATMULS
 from .derivation import Derivation
@@ -38,7 +37,7 @@ class Program:
         symbols = [term for versions in derivation.leaves.values() for term in versions]
         self.leaves: dict[str, Any] = {str(s.name): np.array(s.value) for s in symbols}
         self.namer = Namer([*RESERVED, *keyword.kwlist, "__debug__"])
-        self.imports = {"import numpy as np": None}
+        self.imports: dict[Any, tuple[str, str, str]] = {}  # each with module, name and alias
         self.helpers: dict[Any, tuple[str, str]] = {}  # each with its name and source
         self.handed_in: dict[int, str] = {}  # things that have no spelling, by id
         self.fixed_sizes = any(
@@ -56,7 +55,11 @@ class Program:
             body.append(f"    {name!r}: {python.write(term).text},")
         main = self._function({str(s.name): names[s] for s in symbols}, derivation, [*body, "}"])
         helpers = [source for _, source in self.helpers.values()]
-        self.source = "\n\n\n".join(["\n".join(self.imports), *helpers, main]) + "\n"
+        imports = ["import numpy as np"] + [
+            f"from {module} import {name}" + f" as {alias}" * (alias != name)
+            for module, name, alias in self.imports.values()
+        ]
+        self.source = "\n\n\n".join(["\n".join(imports), *helpers, main]) + "\n"
 
     def _function(self, arrays: dict[str, str], derivation: Derivation, body: list[str]) -> str:
         given = {**arrays, **{name: name for name in self.handed_in.values()}}
@@ -94,16 +97,15 @@ class Program:
             self.leaves[name] = thing
         return self.handed_in[id(thing)]
 
-    def reference(self, op: Primitive) -> str:
-        """The primitive itself, for code that cannot be read: imported, or else handed in."""
-        module, name = str(op.__module__), op.function.__name__
-        found = getattr(sys.modules.get(module), name, None) is op
+    def reference(self, thing: Any) -> str:
+        """A primitive whose code cannot be read, or a class: imported, or else handed in."""
+        module, name = str(thing.__module__), thing.__name__
+        found = getattr(sys.modules.get(module), name, None) is thing
         if not found or not all(map(str.isidentifier, [name, *module.split(".")])):
-            return self.hand_in(op, op.name)
-        if (op,) not in self.helpers:
-            alias = self.identifier(op.name)
-            self.helpers[op,] = alias, f"from {module} import {name} as {alias}"
-        return self.helpers[op,][0]
+            return self.hand_in(thing, name)
+        if thing not in self.imports:
+            self.imports[thing] = module, name, self.identifier(name)
+        return self.imports[thing][2]
 
     def function_for(self, term: Term) -> str:
         """What to call for this term: NumPy's function, or one written from the primitive's."""
@@ -187,6 +189,9 @@ class Python(Notation):
             value = value.item()
         if type(value) is float:
             return self.number(value)
+        if hasattr(value, "_asdict"):
+            self.program.fixed_sizes = True
+            return self._called(self.program.reference(type(value)), [], value._asdict())
         if isinstance(value, np.dtype):
             return f"np.{value.name}"
         if isinstance(value, np.ndarray) and value.size <= 1000:  # a rule's own, such as np.eye(3)

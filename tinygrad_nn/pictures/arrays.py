@@ -46,6 +46,7 @@ def grid(value: Array, gradient: bool = False, blank: bool = False) -> str:
     """A cell with every entry in it."""
     colour, fill = (BROWN, PALE_ORANGE) if gradient else (BLUE, PALE_BLUE)
     caption = "gradient" if gradient else "value"
+    align = "right" if value.ndim > 1 else "center"
     sizes = np.abs(np.asarray(value, float))
     ordinary = np.isfinite(sizes).all() and 0.02 < sizes.max() < 1000 and (sizes % 1).any()
 
@@ -55,7 +56,7 @@ def grid(value: Array, gradient: bool = False, blank: bool = False) -> str:
 
     rows = [
         "".join(
-            cell(text(f" {BLANK[:5] if blank else entry(x)}", colour), align="right", width=30)
+            cell(text(f" {BLANK[:5] if blank else entry(x)}", colour), align=align, width=30)
             for x in row
         )
         for row in np.atleast_2d(value)

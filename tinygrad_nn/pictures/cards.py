@@ -7,8 +7,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ..formulas.graph import operands
 from ..formulas.notation import shape_text
-from ..nn import Linear
+from ..nn import Linear, Parameter
 from . import arrays
 from .folding import Box, Folding
 from .links import Link
@@ -57,7 +58,10 @@ class Card:
         self.gradient = self.survey.gradients.get(self.tensor)
         self.uses = [link for link in uses if link.users and link.operand is self.tensor]
         self.is_last = self.tensor is self.survey.output
+        self.exits = dict.fromkeys(link.operand for link in uses)
+        used = [x for t in box.members for x in operands(t)] if box.kind == "module" else []
         self.parameters = [t for t in box.members if self.survey.is_parameter(t)]
+        self.parameters += {x for x in used if isinstance(x, Parameter)} - {*self.parameters}
 
     def title(self) -> tuple[str, str]:
         """The bold start of the top line, and the rest."""
@@ -97,8 +101,9 @@ class Card:
             top = cell(*pieces, align="left", balign="left") + shape
         fill = DARK if dark else PALE if is_leaf else None
         top = cell(table(top), bgcolor=fill, cellpadding=2)
-        rows = [top, *self.details(), self._numbers(), *(self.rule_rows() if with_rules else ())]
-        rows += [*self.footer(), *map(warning, warnings)]
+        rows = [self._numbers(), *(self.rule_rows() if with_rules else ()), *self.footer()]
+        pink = [warning(message) for message in warnings]
+        rows = [top, *self.details(), *(pink + rows if self.ports else rows + pink)]  # ports last
         frame = {"color": DARK if dark or not is_leaf else LINE, "border": 3 if self.is_last else 1}
         if not fill:
             frame |= {
@@ -165,7 +170,7 @@ class Card:
             rule = f"{self.survey.partial(operand)} {sign} {formula}"
             joins = lines and len(lines[-1]) + len(rule) < 76
             lines.append(f"{lines.pop()}      {rule}" if joins else rule)
-        return [cell(text(line, GREY, 12), tooltip="gradient", cellpadding=1) for line in lines[:4]]
+        return [cell(text(f" {line} ", GREY, 12), tooltip="gradient") for line in lines[:4]]
 
     def forward_lines(self) -> list[str]:
         if self.tensor.ndim:
@@ -263,7 +268,9 @@ class LossCard(Card):
         assert self.folding.tasks is not None
         present, rows = self.folding.tasks.labels(self.box.about)
         message = f"{present:,} of {rows:,} labelled"
-        return [warning(message) if present < rows else cell(text(message, GREY))]
+        function = self.folding.tasks.call.module.heads[self.box.about].loss
+        kind = cell(text(getattr(function, "__name__", type(function).__name__)))
+        return [kind, warning(message) if present < rows else cell(text(message, GREY))]
 
     def rule_rows(self) -> list[str]:
         return []
@@ -329,6 +336,13 @@ class RunCard(Card):
                     bgcolor=PALE_ORANGE,
                     tooltip="gradient",
                 )
+            )
+        others = [t for t in self.exits if t is not self.tensor and t.node and self.box.parts]
+        for tensor in others if len(others) <= 3 else ():
+            value = self.survey.values[tensor]
+            shown = f", {shape_text(value.shape)}" if value.ndim else f" = {number(value)}"
+            rows.append(
+                cell(text(f"giving {self.survey.name(tensor)}{shown}", GREY, 12), tooltip="value")
             )
         return [*rows, cell(text(f"ending in {self.name}:", GREY, 12))]
 

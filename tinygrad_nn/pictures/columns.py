@@ -13,6 +13,8 @@ from ..engine import Tensor, as_tensor
 from ..engine.mode import switched
 from ..formulas.graph import Graph, calls_of, operands
 from ..nn import Linear, Module
+from ..nn.sample import Unprepared
+from ..nn.tables import as_features
 
 
 @dataclass(eq=False)
@@ -37,14 +39,10 @@ def columns_of(model: Module, example: Any) -> list[Column]:
         return []
     with switched(recording=True, call=None):
         if example is not None:
-            x = as_tensor(example).detach()
-            return _read(
-                model(
-                    (x[None] if x.ndim == 1 else x.reshape(1, 1) if not x.ndim else x[:1]).named(
-                        "x"
-                    )
-                )
+            x = np.atleast_2d(
+                as_features(example, model.feature_names) if np.ndim(example) > 1 else example
             )
+            return _read(model(Tensor(x[:1], name="x")))
         try:
             return _read(_on_zeros(model, layers[0].weight.shape[0]))
         except (ValueError, TypeError, IndexError):
@@ -52,7 +50,14 @@ def columns_of(model: Module, example: Any) -> list[Column]:
 
 
 def _on_zeros(model: Module, width: int) -> Any:
-    return model(Tensor(np.zeros((1, width)), name="x"))
+    """The model's output. Scales that it has yet to learn make no difference to its units."""
+    while True:
+        try:
+            return model(Tensor(np.zeros((1, width)), name="x"))
+        except Unprepared as stop:
+            if stop.layer is None:
+                raise
+            stop.layer.prepare(stop.input.numpy())
 
 
 def _linear_call(tensor: Tensor) -> Any:

@@ -94,7 +94,7 @@ def _unreached(survey: Survey) -> Iterator[Finding]:
         if tensor.node is None and tensor.requires_grad:
             if tensor not in survey.tracked:
                 yield tensor, f"no gradient reaches {survey.name(tensor)}"
-            elif tensor.ndim and not np.any(survey.gradients.get(tensor, True)):
+            elif tensor.size > 1 and not np.any(survey.gradients.get(tensor, True)):
                 yield tensor, f"no gradient reaches {survey.name(tensor)}: it is 0 for this batch"
 
 

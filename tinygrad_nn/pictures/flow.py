@@ -78,16 +78,24 @@ class Flow:
             label = heading(title, *self._remarks())
             page.attr(label=label, labelloc="t", peripheries="0")
             self.groups = self._chains()
-            self._add_nodes(page, (), self._labels())
+            self._add_nodes(page, 0, self._labels())
         self._add_edges(dot)
-        found = [f"{self.cards[self.folding.home[t]].name}: {message}" for t, message in self.found]
+        found = [self._named(*finding) for finding in self.found]
         return Picture(dot.source, title, self._steps(), found)
+
+    def _named(self, tensor: Tensor, message: str) -> str:
+        """A finding, after the name of its tensor or else of the layer's output."""
+        survey = self.survey
+        while tensor not in survey.names and tensor.node and tensor.node.call:
+            tensor = survey.users[tensor][0]
+        return f"{survey.name(tensor)}: {message}"
 
     def _labels(self) -> list[tuple[Any, tuple[Any, ...], str]]:
         """Each node, with the module calls around it and its label."""
         warnings = defaultdict(list)
         for tensor, message in self.found:
-            warnings[self.folding.home[tensor]].append(message)
+            box = self.folding.home[tensor]
+            warnings[box].append(self._named(tensor, message) if box.kind == "run" else message)
         nodes: list[tuple[Any, tuple[Any, ...], str]] = []
         for box, card in self.cards.items():
             shown = warnings[box][:MOST_WARNINGS]
@@ -103,29 +111,30 @@ class Flow:
             nodes.append((PANEL, (), self.panel[0]))
         return nodes
 
-    def _add_nodes(self, dot: graphviz.Digraph, around: tuple[Any, ...], nodes: list[Any]) -> None:
-        """Add `nodes`, with a frame for each open module. The model as a whole needs none."""
+    def _add_nodes(self, dot: graphviz.Digraph, depth: int, nodes: list[Any]) -> None:
+        """Add `nodes`, which lie `depth` module calls deep, with a frame for each open module."""
         nested = defaultdict(list)
         for node in nodes:
             item, inside, label = node
-            if len(inside) > len(around):
-                nested[inside[len(around)]].append(node)
+            if len(inside) > depth:
+                nested[inside[depth]].append(node)
             else:
                 name = self.ids.get(item, PANEL)
-                dot.node(name, f"<{label}>", id=name, group=self.groups.get(item), tooltip=" ")
+                order = "out" if item in self.cards and self.cards[item].ports else None
+                look = {"group": self.groups.get(item), "ordering": order, "tooltip": " "}
+                dot.node(name, f"<{label}>", id=name, **look)
         for call, inner in nested.items():
             path, kind = self.survey.paths.get(call.module), type(call.module).__name__
-            if not path and call in self.folding.containers:
-                self._add_nodes(dot, (*around, call), inner)
+            is_model = not path and call in self.folding.containers
+            if is_model or (depth > 1 and len(inner) == len(nodes)):  # a frame would say nothing
+                self._add_nodes(dot, depth + 1, inner)
                 continue
-            with dot.subgraph(name=f"cluster_{self.ids[inner[0][0]]}_{len(around)}") as frame:
-                label = text(path or kind, size=14, bold=True) + text(
-                    f"  {kind}" if path else "", GREY, 12
-                )
-                fill = "#F7F9FA" if len(around) % 2 else "#FCFDFD"
-                frame.attr(label=f"<{label}>", labeljust="l", peripheries="1", margin="10")
-                frame.attr(style="rounded,filled", color=LINE, fillcolor=fill, tooltip=" ")
-                self._add_nodes(frame, (*around, call), inner)
+            with dot.subgraph(name=f"cluster_{self.ids[inner[0][0]]}_{depth}") as frame:
+                label = text(path or kind, size=14, bold=True)
+                label += text(f"  {kind}" if path else "", GREY, 12)
+                frame.attr(label=f"<{label}>", labeljust="l", peripheries="1", margin="12")
+                frame.attr(style="rounded,filled", color=LINE, fillcolor="#FAFBFC", tooltip=" ")
+                self._add_nodes(frame, depth + 1, inner)
 
     def _chains(self) -> dict[Any, str]:
         """Graphviz keeps a group in a straight line. Each box continues its longest input's."""

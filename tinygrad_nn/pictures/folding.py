@@ -58,7 +58,7 @@ class Folding:
         if self.is_network:
             self._fold(self._is_bare, LONGEST_RUN)
         if not self._fits():
-            ends = max(limit // 8, 1)
+            ends = max(limit // (8 if self.is_network else 12), 1)
             kept = {*self.boxes[:ends], *self.boxes[-ends:], *(self.home[t] for t in urgent)}
             kept.update([box for box in self.boxes if self.is_asked_for(box)][:limit])
             self._fold(lambda box: box not in kept, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from ..formulas.graph import operands
 from .folding import Box, Folding
 from .markup import BLANK, BROWN, GREY, PALER, cell, equals, factor, number, rounded, table, text
 from .survey import Survey
+
+NUMBER = re.compile(r"−?[\d.]+(e−?\d+)?")
 
 
 @dataclass(eq=False)
@@ -49,7 +52,7 @@ class Link:
             f"{self.survey.partial(self.operand, self.target.output)} = ",
             number(self.local),
         )
-        return start if self.formula == value else f"{start}{self.formula} = ", value
+        return start if NUMBER.fullmatch(self.formula) else f"{start}{self.formula} = ", value
 
     def product(self) -> tuple[str, str, str, str]:
         """Upstream gradient, local derivative, = or ≈, and contribution."""
@@ -92,7 +95,12 @@ def links_between(folding: Folding) -> list[Link]:
     for box in folding.boxes:
         for user in box.members:
             for operand in dict.fromkeys(operands(user)):
-                if home[operand] is not box:
+                # A layer that runs again lists its parameters again, which needs no edges.
+                again = operand in survey.paths and {box.kind, home[operand].kind} <= {
+                    "module",
+                    "run",
+                }
+                if home[operand] is not box and not (again and user.node and user.node.call):
                     if (operand, box) not in links:
                         links[operand, box] = Link(survey, operand, home[operand], box)
                     if survey.carries_gradient(operand, user):

@@ -58,7 +58,9 @@ def counted(count: int, noun: str) -> str:
 def text(words: str, colour: str = INK, size: int = 13, bold: bool = False, wrap: int = 90) -> str:
     """`words` as a piece of a label. All text goes through here, so none can become markup."""
     words = printable(words)
-    lines = [words] if len(words) <= wrap else textwrap.wrap(words, wrap, max_lines=4)
+    lines = [words]
+    if len(words) > wrap:
+        lines = textwrap.wrap(words, wrap, max_lines=4, drop_whitespace=False, placeholder="…")
     # Graphviz reads \N as the node's name, and trims plain spaces where the font changes.
     lines = [html.escape(line).replace("\\", "\\\\") for line in lines]
     inner = "<BR/>".join(re.sub("^ | $|(?<= ) ", "&#160;", line) or "&#160;" for line in lines)

@@ -12,7 +12,7 @@ from ..engine import Array, Tensor
 from ..engine.backward import backpropagate, contributions, differentiable_inputs
 from ..formulas.algebra import Algebra
 from ..formulas.graph import Graph
-from ..formulas.notation import Text
+from ..formulas.notation import SUM, Text
 from ..formulas.symbols import backward_pass, step
 from ..formulas.terms import Term
 from ..nn import Parameter
@@ -115,4 +115,4 @@ class Formulas:
         elif not local:
             upstream = Term(self.survey.gradients[self.last], name=self.survey.partial(self.last))
         parts = backward_pass(self.algebra, self.results, upstream)
-        return {x: Text().write(parts[x]).text for x in self.symbols if x in parts}
+        return {x: Text().inside(parts[x], SUM) for x in self.symbols if x in parts}

@@ -10,7 +10,7 @@ import numpy as np
 from ..engine import Tensor
 from ..engine.backward import backpropagate
 from ..formulas.graph import calls_of, operands
-from .markup import BLANK, BROWN, GREY, ORANGE, PALER, PINK, cell, number, table, text
+from .markup import BLANK, BROWN, GREY, ORANGE, PINK, cell, number, table, text
 from .survey import Survey, norm
 
 MOST_HEADS = 6  # side by side
@@ -138,9 +138,9 @@ def _share_row(name: str, size: float, share: float) -> str:
     parts = [(filled, ORANGE), (100 - filled, "#E4E7EA")]
     bar = "".join(cell(width=w, height=13, fixedsize="true", bgcolor=c) for w, c in parts if w)
     return (
-        cell(text(name), align="left")
+        cell(text(f"{name}  "), align="left")
         + cell(text(number(size), BROWN), align="right")
-        + cell(table(bar, cellpadding=0, bgcolor=PALER))
+        + cell(table(bar, cellpadding=0, width=100, height=13, fixedsize="true"))
         + cell(text(f"{share:.0%}", BROWN, bold=True), align="right")
     )
 
@@ -148,7 +148,7 @@ def _share_row(name: str, size: float, share: float) -> str:
 def _cosine_row(pair: str, cosine: float) -> str:
     verdict = "conflict" if cosine <= -0.2 else "agree" if cosine >= 0.2 else "little in common"
     return (
-        cell(text(pair), align="left")
+        cell(text(f"{pair}  "), align="left")
         + cell(text(_signed(cosine), BROWN, bold=True), align="right")
         + cell(text(verdict, PINK if verdict == "conflict" else GREY, 12), align="left", colspan=2)
     )

@@ -37,8 +37,8 @@ from .markup import (
 from .picture import Picture
 
 GREEN, PURPLE = "#1B7837", "#762A83"
-ROW, HEADING = 72, 64  # heights, in points
-MOST_UNITS, MOST_DEPTHS, MOST_STACKED, MOST_LABELS = 8, 6, 6, 12
+HEADING = 64  # the height of a caption, in points
+MOST_UNITS, MOST_DEPTHS, MOST_STACKED, MOST_LABELS = 8, 6, 4, 12
 
 
 class Weight(NamedTuple):
@@ -85,8 +85,10 @@ class Units:
         )
         self.places: dict[str, np.ndarray] = {}
         self.units: dict[Column, dict[int, str]] = {}  # the node of each unit that is shown
+        self.bias_places: dict[int, tuple[float, float]] = {}  # by depth
         self.bottom = 0.0
-        self.remarks: list[str] = []
+        self.remarks: dict[str, str] = {}
+        self.captions: list[tuple[str, float, Column]] = []  # those that go along the top
 
     def picture(self, title: str | None, kind: str, size: str) -> Picture:
         stacks: dict[int, list[Column]] = defaultdict(list)
@@ -94,12 +96,12 @@ class Units:
             stacks[column.depth].append(column)
         slots: list[list[Column] | None] = list(stacks.values())
         if len(slots) > MOST_DEPTHS:
-            self.remarks.append(f"{len(slots) - 5} layers in the middle are left out")
+            self.remarks["layers"] = f"{len(slots) - 5} layers in the middle left out"
             slots = [*slots[:3], None, *slots[-2:]]
         small = (
             all(sum(c.width for c in stack) <= 5 for stack in stacks.values()) and len(slots) < 5
         )
-        x, stride = 0.0, 330 if small else 230
+        x, (stride, row) = 0.0, (340, 108) if small else (230, 72)
         for stack in slots:
             if stack is None:
                 x -= stride / 2
@@ -111,14 +113,17 @@ class Units:
                 )
                 x += stride / 2
             else:
-                self._stack(stack, x)
+                self._stack(stack, x, row)
                 x += stride
-        self._weights()
+        top = max(y for _, y in self.places.values()) + HEADING
+        for name, left, column in self.captions:
+            self._put(name, left, top, self._caption(column))
+        self._weights(roomy=small)
         middle = (x - stride) / 2
         if equations := self._equations():
             self.bottom -= 36 + 11 * len(equations)
             self._put("equations", middle, self.bottom, table(*equations))
-        self._put("legend", middle, self.bottom - 70, self._legend()[1:-1])
+        self._put("legend", middle, self.bottom - 30 - 11 * len(equations), self._legend()[1:-1])
         if title is None:
             widths = [
                 "+".join(str(c.width) for c in stack[:MOST_STACKED])
@@ -127,7 +132,7 @@ class Units:
             ]
             widths = widths if len(widths) <= 8 else [*widths[:3], "…", *widths[-2:]]
             title = f"{kind}  {' → '.join(widths)}"
-        self.dot.attr(label=heading(title, ", ".join([size, *self.remarks])), labelloc="t")
+        self.dot.attr(label=heading(title, ", ".join([size, *self.remarks.values()])), labelloc="t")
         return Picture(self.dot.source, title)
 
     def _put(self, name: str, x: float, y: float, label: str, **look: str) -> None:
@@ -138,17 +143,25 @@ class Units:
         circle = {"shape": "circle", "fixedsize": "shape", "style": "filled", "margin": "0"}
         self._put(name, x, y, label, width=str(size), **circle, **look)
 
-    def _stack(self, stack: list[Column], x: float) -> None:
+    def _stack(self, stack: list[Column], x: float, row: float) -> None:
         """Columns of one depth, such as a trunk's heads, one above another."""
         if len(stack) > MOST_STACKED:
-            self.remarks.append(f"{len(stack) - MOST_STACKED} heads are left out")
+            self.remarks["heads"] = f"{counted(len(stack) - MOST_STACKED, 'more head')} left out"
             stack = stack[:MOST_STACKED]
         most = MOST_UNITS if len(stack) == 1 else 4
-        y = sum(min(column.width, most) * ROW + HEADING for column in stack) / 2 + HEADING / 2
+        at_end = stack[0].depth == self.columns[-1].depth
+        gap = 0 if len(stack) == 1 else 24 if at_end else HEADING
+        y = (sum(min(column.width, most) * row + gap for column in stack) + gap) / 2
         for column in stack:
             name, width = f"c{self.columns.index(column)}", column.width
-            self._put(name, x, y - HEADING / 2 - 4, self._caption(column))
-            y -= HEADING + ROW / 2
+            if len(stack) == 1:
+                self.captions.append((name, x, column))
+            elif at_end:
+                beside = x + 44 + max(40, 5 * min(len(column.output or ""), 26))
+                self._put(name, beside, y - gap - min(width, most) * row / 2, self._caption(column))
+            else:
+                self._put(name, x, y - gap / 2 - row / 2 + 32, self._caption(column))
+            y -= gap + row / 2
             shown: list[int | None] = list(range(min(width, most)))
             if width > most:
                 shown[-2:] = [None, width - 1]
@@ -164,28 +177,33 @@ class Units:
                         "penwidth": "2.6" if column.output else "1.2",
                     }
                     self._circle(f"{name}u{unit}", x, y, self._unit(column, unit), 0.8, **look)
-                y -= ROW
-            y += ROW / 2
-        self.bottom = min(self.bottom, y - ROW)
-        if any(
-            c.layer and c.layer.bias is not None and c.sources[0] in stack for c in self.columns
-        ):
+                y -= row
+            y += row / 2
+        self.bottom = min(self.bottom, y - row)
+        self.bias_places[stack[0].depth] = x, y - row / 2
+
+    def _bias(self, depth: int) -> str:
+        """The constant unit under the columns of this depth, drawn when it is first needed."""
+        name = f"bias{depth}"
+        if name not in self.places:
             label = text("1", BLUE, 14, bold=True) + "<BR/>" + text("bias", GREY, 10)
-            self._circle(
-                f"bias{stack[0].depth}", x, y - ROW / 2, label, 0.55, fillcolor="white", color=GREY
-            )
+            self._circle(name, *self.bias_places[depth], label, 0.55, fillcolor="white", color=GREY)
+        return name
+
+    def _name(self, column: Column) -> str:
+        if column.output or not column.depth:
+            return column.output or "input"
+        return f"hidden {column.depth}" if self.columns[-1].depth > 2 else "hidden"
 
     def _caption(self, column: Column) -> str:
-        name = column.output or ("hidden" if column.depth else "input")
         stages = column.stages if len(column.stages) < 4 else ["…", *column.stages[-2:]]
-        size = counted(column.width, "unit") + (
-            f", {'after ' * (not column.layer)}{', '.join(stages)}" if stages else ""
-        )
+        notes = [counted(column.width, "unit")]
+        notes += [("" if column.layer else "after ") + ", ".join(stages)] * bool(stages)
+        far = [source for source in column.sources if source.depth + 1 < column.depth]
+        notes += [f"with a skip from {self._name(source)}" for source in far]
+        name = cell(text(self._name(column), size=15, bold=True, wrap=26))
         return table(
-            cell(text(name, size=15, bold=True, wrap=26)),
-            cell(text(size, GREY, 12, wrap=30)),
-            cellpadding=1,
-            bgcolor="white",
+            name, cell(text(", ".join(notes), GREY, 12, wrap=32)), cellpadding=1, bgcolor="white"
         )
 
     def _symbol(self, column: Column, unit: int) -> str:
@@ -199,7 +217,7 @@ class Units:
         shown = BLANK[:4] if self.worksheet and column.depth else number(_values(column)[unit], 2)
         return label + "<BR/>" + text(shown, BLUE, 13 if len(shown) < 7 else 10, bold=True)
 
-    def _weights(self) -> None:
+    def _weights(self, roomy: bool) -> None:
         gaps: dict[int, list[Weight]] = defaultdict(list)  # the weights into each depth
         for column, ends in self.units.items():
             for source in column.sources:
@@ -218,12 +236,12 @@ class Units:
                     if column.layer.bias is not None:
                         bias = column.layer.bias.numpy()
                         gaps[column.depth] += [
-                            Weight(f"bias{source.depth}", ends[j], bias[j]) for j in ends
+                            Weight(self._bias(source.depth), ends[j], bias[j]) for j in ends
                         ]
         sizes = [abs(w.value) for weights in gaps.values() for w in weights if np.isfinite(w.value)]
         largest = max(sizes, default=0) or 1
         for weights in gaps.values():
-            labelled = len(weights) <= MOST_LABELS
+            labelled = len(weights) <= (MOST_LABELS if roomy else MOST_LABELS // 2)
             for start, end, value in weights:
                 strength = min(1, abs(value) / largest)
                 opacity = "" if labelled else f"{round(70 + 170 * strength):02X}"

@@ -1,0 +1,127 @@
+"""Derivations read as a person would write them."""
+
+import numpy as np
+import pytest
+from matplotlib.mathtext import MathTextParser
+
+import tinygrad_nn as tn
+from tinygrad_nn import Tensor, losses, nn
+from tinygrad_nn.formulas import explanation as module
+
+
+def leaves(**shapes):
+    rng = np.random.default_rng(0)
+    return [Tensor(rng.uniform(0.1, 0.9, shape), True, name) for name, shape in shapes.items()]
+
+
+def last_word(y, name):
+    """The right-hand side of the last equation for this leaf."""
+    lines = [line for line in str(tn.explain(y)).splitlines() if f"/d{name} = " in line]
+    return lines[-1].partition(" = ")[2]
+
+
+CROSS_ENTROPIES = {
+    "the loss": lambda scores, T: losses.cross_entropy(scores, T, reduction="sum"),
+    "log of softmax": lambda scores, T: -(T * np.log(tn.softmax(scores).named("Y"))).sum(),
+    "log_softmax": lambda scores, T: -(tn.log_softmax(scores) * T).sum(axis=1).sum(),
+}
+
+
+@pytest.fixture(params=CROSS_ENTROPIES)
+def network(request):
+    W, w0, V, v0 = leaves(W=(3, 4), w0=4, V=(4, 2), v0=2)
+    X, T = Tensor(np.ones((5, 3)), name="X"), Tensor(np.eye(2)[[0, 1, 1, 0, 1]], name="T")
+    Z = tn.sigmoid(X @ W + w0).named("Z")
+    return CROSS_ENTROPIES[request.param](Z @ V + v0, T).named("C")
+
+
+def test_the_textbooks_formulas_appear(network):
+    text = str(tn.explain(network))
+    assert "dC/dV = Zᵀ(Y − T)" in text
+    assert "dC/dW = Xᵀ[(Y − T)Vᵀ * Z * (1 − Z)]" in text
+    assert "dC/dv0 = Σ_rows(Y − T)" in text
+
+
+def test_shared_terms_are_computed_once(network):
+    source = tn.explain(network).python
+    assert source.count("V.T") == source.count("(1 - Z)") == 1
+
+
+def test_latex_is_the_same_derivation_and_parses(network):
+    explanation = tn.explain(network)
+    assert r"\frac{\partial C}{\partial V} &= Z^{\top}\,\left(Y - T\right)" in explanation.latex
+    assert explanation._repr_latex_() == f"$${explanation.latex}$$"
+    for row in explanation.latex.splitlines()[1:-1]:
+        row = row.removesuffix(r" \\").replace("&", "").replace(r"\nolimits", "")
+        MathTextParser("path").parse("$" + row.replace(r"\textbf", r"\mathbf") + "$")
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x, a: x * 1 * a, "a"),
+        (lambda x, a: x * x * x, "3x²"),
+        (lambda x, a: x**2 / 2, "x"),
+        (lambda x, a: -(a - x), "1"),
+        (lambda x, a: x - x + a, "0"),
+        (lambda x, a: a / x + 1, "−a / x²"),
+        (lambda x, a: x**a, "a · x^(a − 1)"),
+        (lambda x, a: np.log(a * x), "1 / x"),
+        (lambda x, a: 0.1 * x**2, "0.2x"),
+        (lambda x, a: np.cos(x), "−sin(x)"),
+    ],
+)
+def test_school_derivatives(function, expected):
+    assert last_word(function(*leaves(x=(), a=())), "x") == expected
+
+
+def test_logistic_regression_written_by_hand():
+    (s,), t = leaves(s=()), Tensor(1.0, name="t")
+    p = tn.sigmoid(s).named("p")
+    assert last_word(-(t * np.log(p) + (1 - t) * np.log(1 - p)), "s") == "p − t"
+
+
+def test_double_transposes_cancel():
+    A, B, C = leaves(A=(2, 3), B=(4, 3), C=(2, 4))
+    assert last_word((A @ B.T * C).sum(), "A") == "CB"
+
+
+def test_an_assumption_is_stated_and_made_only_where_true():
+    def text(targets):
+        (S,) = leaves(S=(1, 2))
+        return str(tn.explain(-(Tensor(targets, name="T") * tn.log_softmax(S)).sum()))
+
+    assert "each row of T sums to 1" in text([[0.0, 1.0]])
+    assert "Σ_columns(T)" in text([[1.0, 1.0]])
+
+
+def test_the_formula_is_the_rules_own_even_if_the_rule_is_wrong():
+    @tn.primitive(lambda g, y, x: g * 7 * x**4)
+    def cube(x):
+        return x**3
+
+    assert last_word(cube(*leaves(x=())), "x") == "7x⁴"
+
+
+def test_layers_get_unique_names_and_no_grad_changes():
+    model = nn.MLP([3, 4, 2])
+    explanation = tn.explain(losses.cross_entropy(model(np.ones((5, 3))), [0, 1, 0, 1, 1]))
+    assert "W2: 4 × 2, layers.1.weight" in str(explanation)
+    assert "dloss/dW2 = Zᵀδ1" in str(explanation)
+    assert explanation.tensors["b1"] is model.layers[0].bias
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_a_name_is_text_in_latex():
+    x = Tensor(1.0, True, r"$\input{a}%_&")
+    assert r"\mathrm{\${\backslash}input\{a\}\%\_\&}" in tn.explain(x * x).latex
+
+
+def test_what_cannot_be_explained_says_why(monkeypatch):
+    with pytest.raises(TypeError, match="got MLP"):
+        tn.explain(nn.MLP([1, 1]))
+    with pytest.raises(ValueError, match="requires_grad=True"):
+        tn.explain(Tensor(1.0) * 2)
+    monkeypatch.setattr(module, "MOST_TENSORS", 2)
+    with pytest.raises(ValueError, match="3 tensors"):
+        tn.explain(Tensor(1.0, True) * 2 + 1)
