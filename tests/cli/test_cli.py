@@ -61,7 +61,7 @@ def test_no_numbers_are_made_up_for_names_without_values(explain):
         ("x + * 2", "Cannot read", "    ^"),
         ("3 + 2x", "missing?", "    ^"),
         ("x(x + 1)", "write x*(...)", "^"),
-        ("1 + sin(x, x)", "takes 1 argument", "    ^^^^^^^^^"),
+        ("1 + cos(x, x)", "takes 1 argument", "    ^^^^^^^^^"),
         ("θ = x; θ + x @ x", "shapes", "           ^^^^^"),
     ],
 )

@@ -68,8 +68,9 @@ def compute(formula: str, values: Sequence[str], wrt: str | None, needs_values: 
 def _leaf(assignment: str) -> Tensor:
     name, _, value = (part.strip() for part in assignment.partition("="))
     try:
-        if name.isidentifier():
-            return Tensor(ast.literal_eval(value), name=name, dtype=np.float64)
+        leaf = Tensor(ast.literal_eval(value), name=name, dtype=np.float64)
+        if name.isidentifier() and not np.isnan(leaf).any():
+            return leaf
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
         pass
     raise ValueError(

@@ -180,7 +180,8 @@ class Card:
             return ["".join(self.title()), f"{self.name} = {number(self.value)}"]
         formulas = self.survey.formulas([self.tensor])
         sides = dict.fromkeys([self.name, formulas.forward, formulas.in_numbers])
-        exact = all(rounded(t.value) == t.value for t in formulas.symbols.values() if not t.shape)
+        values = [term.value for term in formulas.symbols.values() if not term.shape]
+        exact = all(np.isclose(rounded(x), x, 1e-7, 0) for x in values)
         return [f"{' = '.join(sides)} {'=' if exact else '≈'} {number(self.value)}"]
 
     def backward_lines(self) -> list[str]:
