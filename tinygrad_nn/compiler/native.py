@@ -26,6 +26,7 @@ class NativeStep:
     def __init__(self, recording: Recording) -> None:
         self.recording, self.machine = recording, machine.host()
         self.program = simplify(recording.program)
+        self.trained = [tensor for tensor in recording.state if tensor.requires_grad]
         self._lay_out(recording.state)
 
     def _lay_out(self, resident: Sequence[Tensor]) -> None:
@@ -61,10 +62,15 @@ class NativeStep:
             or list(map(_TRACKED, recording.state)) != recording.tracked
         ):
             return False
-        if any(t._grad is not None for t in recording.grads_absent):
-            return False
-        if any(t._grad is None for t in recording.grads_fed):
-            return False
+        for tensor in self.trained:
+            if tensor.unlabelled is not None:
+                return False
+        for tensor in recording.grads_absent:
+            if tensor._grad is not None:
+                return False
+        for tensor in recording.grads_fed:
+            if tensor._grad is None:
+                return False
         if not all(map(is_, map(_VALUE, self.resident), self.homes)):  # after `w.data = ...`
             pairs = list(zip(self.resident, self.homes, strict=True))
             if any(t.shape != home.shape or t.dtype != home.dtype for t, home in pairs):
@@ -95,8 +101,11 @@ class NativeStep:
             tensor._write(array.copy())
         for tensor in self.recording.grads_cleared:
             tensor._grad = None
-        for tensor, array in zip(self.recording.grads_set, self.outputs, strict=False):
-            tensor._grad = wrap(array.copy())
+        outputs = iter(self.outputs)
+        for tensor in self.recording.grads_set:
+            tensor._grad = wrap(next(outputs).copy())
+        for tensor in self.recording.noted:
+            tensor.unlabelled = np.True_ if next(outputs) else None
 
     def result(self) -> Any:
         return self.recording.filled(lambda position: self.outputs[position].copy())

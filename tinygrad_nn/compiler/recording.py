@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Node, Primitive, Tensor
+from ..engine import Array, Node, Primitive, Tensor, as_tensor
 from ..engine.tensor import wrap
 from .nested import is_nest, leaves, mapped
 from .trace import Tracer
@@ -79,16 +79,20 @@ class Recording:
         self.state = [tensor for tensor in tracer.inputs if tensor not in passing]
         self.tracked = [tensor.requires_grad for tensor in self.state]
 
-        # Its outputs are the new gradients, then the tensors in the result.
+        # Its outputs are the new gradients and the losses' notes, then the tensors in the result.
         changed = [t for grad, t in old_grads.items() if tracer.changed(grad)]
         written = dict.fromkeys([*tracer.grads_written, *changed])
         self.grads_cleared = [t for t in written if t._grad is None]
         self.grads_set = [t for t in written if t._grad is not None]
+        self.noted = [t for t in self.state if t.unlabelled is not None]  # for a later step
         self.outputs: list[Any] = [t._grad for t in self.grads_set]
+        self.outputs += [as_tensor(t.unlabelled) for t in self.noted]
         self.consumed = bool(tracer.grads_written)  # has backward() already used the graph?
         self.template = mapped(self._placeholder, self.result)
         self.program = tracer.program([*passing, *self.state], self.outputs)
         del self.outputs
+        for tensor in self.noted:
+            tensor.unlabelled = np.True_ if tensor.unlabelled else None
 
         reached, obstacles = self.snapshot.reached, [tracer.obstacle]
         if random_states() != randomness:
@@ -146,7 +150,7 @@ class Recording:
         return self._fingerprint() == other._fingerprint()
 
     def _fingerprint(self) -> list[Any]:
-        lists = (self.state, self.grads_fed, self.grads_absent, self.grads_cleared, self.grads_set)
+        lists = (self.state, self.grads_fed, self.grads_absent, self.grads_cleared, self.grads_set, self.noted)
         template = mapped(lambda x: x if type(x) is Output else signature(x, []), self.template)
         return [self.program.fingerprint(), template, self.tracked, *([*map(id, x)] for x in lists)]
 

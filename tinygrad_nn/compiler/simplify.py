@@ -15,7 +15,7 @@ from .trace import traced
 
 
 def simplify(program: Program) -> Program:
-    for step in (inline, fold_constants, share_repeats, cast_explicitly, share_repeats):
+    for step in PASSES:
         program = step(program)
     return program
 
@@ -208,3 +208,6 @@ def _cast(value: Value, dtype: np.dtype) -> Value:
 
 def _astype(x: Any, dtype: np.dtype) -> Any:
     return x.astype(dtype)
+
+
+PASSES = (inline, fold_constants, share_repeats, cast_explicitly, share_repeats)

@@ -109,10 +109,12 @@ class Snapshot:
             if _in_library(item.__module__):
                 return []
             (space,) = gc.get_referents(vars(item))
-            wanted = [name for name in space if name not in ("__init__", "__dict__", "__weakref__")]
-            wanted = [name for name in wanted if callable(space[name]) or name[:2] != "__"]
-            return [*item.__bases__, *self._named(space, wanted)]
+            self.holders += [space, _BORDER]
+            methods = [x for name, x in space.items() if callable(x) and name != "__init__"]
+            return [*item.__bases__, *methods, *(x for k, x in space.items() if k[:2] != "__")]
         module = type(item).__module__
+        if module.startswith(__package__):  # a compiled function's own books change all the time
+            return [getattr(item, "function", None)]
         if (
             isinstance(item, _HOLDERS)
             or module.startswith("tinygrad_nn")
