@@ -68,6 +68,7 @@ class Plan:
         self.failed = aligned((), np.dtype(np.uint8))
         self.arrays = dict(homes)
         self.spare: dict[tuple[int, str], list[np.ndarray]] = {}
+        self.sums_due: dict[Value, np.ndarray] = {}
 
         # Nothing that outlives the step may change until its last check has passed.
         risky = [i for i, g in enumerate(groups) if g.kind == "numpy" or _checks(g)]
@@ -76,8 +77,9 @@ class Plan:
         for state in self.in_place:
             self.arrays[program.updates[state]] = self.array(state)
         self.jobs: list[Job] = [job for group in groups[:safe_from] for job in self._jobs(group)]
-        self.jobs.append(None)
+        self.jobs += [*self._sums(), None]
         self.jobs += [job for group in groups[safe_from:] for job in self._jobs(group)]
+        self.jobs += self._sums()
         for state, value in program.updates.items():
             if state not in self.in_place:
                 self.jobs += self._copies([(self.array(value), self.array(state))])
@@ -116,9 +118,9 @@ class Plan:
                 self.arrays[view] = view.function(source, **view.options)
         return self.arrays[value]
 
-    def shares(self, rows: int, work: int) -> list[slice]:
+    def shares(self, rows: int) -> list[slice]:
         """Rows for each thread. All kernels cut alike, so a thread reads what it wrote itself."""
-        threads = min(self.threads, rows // 8) if work >= 256 * WORK_PER_ENTRY else 1
+        threads = min(self.threads, rows // 8)
         if threads <= 1:
             return [slice(0, rows)]
         grain = min(16, 1 << (rows // (8 * threads)).bit_length())
@@ -127,6 +129,8 @@ class Plan:
 
     def _jobs(self, group: Group) -> Iterator[Job]:
         value = group.values[0]
+        if any(storage(x) in self.sums_due for x in group.operands):
+            yield from self._sums()
         if group.kind == "loop":
             yield self._loop(group)
         elif group.kind == "matmul":
@@ -155,35 +159,60 @@ class Plan:
             elif stored:
                 arrays.append(self.array(value))
         flush = any(self.program.updates[state] in group.kept for state in self.in_place)
+        return self._shared_loop(body, arrays, len(operands), shape, axes, flush)
 
+    def _shared_loop(
+        self,
+        body: list[Line],
+        arrays: list[np.ndarray],
+        reads: int,
+        shape: tuple[int, ...],
+        axes: tuple[int, ...] = (),
+        flush: bool = False,
+    ) -> Job:
         def part(arrays: list[np.ndarray], shape: tuple[int, ...]) -> Part:
             call = loop_call(body, arrays, shape, axes, self.target, flush)
-            results = [x for x in arrays[len(operands) :] if x is not self.failed]
-            return Part([call], arrays[: len(operands)], results)
+            return Part([call], arrays[:reads], [x for x in arrays[reads:] if x is not self.failed])
 
-        if not shape or 0 in axes:
+        if not shape or 0 in axes or (len(shape) == 1 and shape[0] < 4096):
             return [part(arrays, shape)]
         return [
             part(
-                [x[rows] if x.ndim == len(shape) and len(x) > 1 else x for x in arrays],
-                (rows.stop - rows.start, *shape[1:]),
+                [x[cut] if x.ndim == len(shape) and len(x) > 1 else x for x in arrays],
+                (cut.stop - cut.start, *shape[1:]),
             )
-            for rows in self.shares(shape[0], sum(map(work_of, group.values)))
+            for cut in self.shares(shape[0])
         ]
 
     def _matmul(self, value: Value) -> Job:
         a, b, c = (self.array(x) for x in (*value.inputs, value))
-        pieces = [(a[rows], b, c[rows]) for rows in self.shares(len(c), work_of(value))]
-        if len(pieces) == 1 and c.shape[1] >= 64 * self.threads:
-            pieces = [(a, b[:, cut], c[:, cut]) for cut in self.shares(c.shape[1], work_of(value))]
+        rows, inner = self.shares(len(c)), self.shares(len(b))
+        # In Xᵀ @ G each thread has made some rows of both. It multiplies those, and the partial
+        # results are added later, if that moves less between cores than swapping the rows would.
+        if len(inner) > 1 and a.strides[0] < a.strides[1] and c.size < a.size / 2 + b.size:
+            partial = aligned((len(inner), *c.shape), c.dtype)
+            pieces = [(a[:, cut], b[cut], part) for cut, part in zip(inner, partial, strict=True)]
+            self.sums_due[value] = partial
+        elif len(rows) == 1 and c.shape[1] >= 64 * self.threads:
+            pieces = [(a, b[:, cut], c[:, cut]) for cut in self.shares(c.shape[1])]
+        else:
+            pieces = [(a[cut], b, c[cut]) for cut in rows]
+        scratch = [functools.partial(self._scratch, thread) for thread in range(len(pieces))]
         return [
-            Part(
-                matmul_calls(a, b, c, self.target, functools.partial(self._scratch, thread)),
-                [a, b],
-                [c],
-            )
-            for thread, (a, b, c) in enumerate(pieces)
+            Part(matmul_calls(a, b, c, self.target, lend), [a, b], [c])
+            for lend, (a, b, c) in zip(scratch, pieces, strict=True)
         ]
+
+    def _sums(self) -> Iterator[Job]:
+        """Add up the partial products. Doing them all at once makes threads wait only once."""
+        for value, partial in self.sums_due.items():
+            count, dtype = len(partial), value.dtype
+            body = [Line("load", dtype, (), i) for i in range(count)]
+            for i in range(1, count):
+                result = count if i == count - 1 else None
+                body.append(Line("add", dtype, (len(body) - 1 if i > 1 else 0, i), result))
+            yield self._shared_loop(body, [*partial, self.array(value)], count, value.shape)
+        self.sums_due.clear()
 
     def _scratch(
         self, thread: int, use: str, shape: tuple[int, ...], dtype: np.dtype

@@ -13,6 +13,7 @@ from .kernels.control import Collect, Gate, Offer, Serve
 from .machine import Machine
 from .plan import Job, Part
 from .program import CheckFailed
+from .sharing import Phase, claim_ahead, phases
 
 _ALWAYS = np.ones(1, np.uint8)
 _END = Call(Gate(), [address(_ALWAYS)])
@@ -29,9 +30,12 @@ class Runner:
         machine.compile([*control, *kernels_of(jobs)])
         self.helpers = [(thread, self._server(thread)) for thread in range(1, most)]
 
+        steps = list(phases(jobs))
+        for thread in range(most if most > 1 else 0):
+            claim_ahead([phase for phase in steps if isinstance(phase, list)], thread)
         self.segments: list[Callable[[], None]] = []
         calls: list[Call] = []
-        for phase in _phases(jobs):
+        for phase in steps:
             if phase is None:
                 calls += [Call(Gate(), [address(failed)])] if calls else []
             elif isinstance(phase, list):
@@ -76,47 +80,16 @@ class Runner:
         table = self.tables[-1]  # the helper may outlive this runner
         return lambda keep=table: walk()  # type: ignore[misc]
 
-    def _side_by_side(self, phase: list[list[Call]]) -> list[Call]:
+    def _side_by_side(self, phase: Phase) -> list[Call]:
+        own, *others = ([call for part in parts for call in part.calls] for parts in phase)
         offers, collects = [], []
-        for thread, calls in enumerate(phase[1:], start=1):
+        for thread, calls in enumerate(others, start=1):
             arguments = [threads.mailbox(thread), self._table(calls), self.machine.walk_address]
             offers.append(Call(Offer(), arguments))
             collects.append(Call(Collect(), [*arguments, threads.yield_address()]))
-        return [*offers, *phase[0], *collects]
+        return [*offers, *own, *collects]
 
 
 def kernels_of(jobs: Sequence[Job]) -> list[Kernel]:
     parts = [part for job in jobs if isinstance(job, list) for part in job]
     return [call.kernel for part in parts for call in part.calls]
-
-
-def _phases(jobs: Sequence[Job]) -> Iterator[list[list[Call]] | Callable[[], None] | None]:
-    """Each thread's calls, cut wherever one thread needs what another is still working on."""
-    shared = any(isinstance(job, list) and len(job) > 1 for job in jobs)
-    phase: list[list[Part]] = []
-    for job in (*jobs, None):
-        if phase and (not isinstance(job, list) or (shared and _must_wait(job, phase))):
-            yield [[call for part in parts for call in part.calls] for parts in phase]
-            phase = []
-        if isinstance(job, list):
-            phase += [[] for _ in job[len(phase) :]]
-            for parts, part in zip(phase, job, strict=False):
-                parts.append(part)
-        else:
-            yield job
-
-
-def _must_wait(job: list[Part], phase: list[list[Part]]) -> bool:
-    return any(
-        _overlap(part.writes, earlier.reads)
-        or _overlap(part.writes, earlier.writes)
-        or _overlap(part.reads, earlier.writes)
-        for thread, part in enumerate(job)
-        for other, parts in enumerate(phase)
-        if other != thread
-        for earlier in parts
-    )
-
-
-def _overlap(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> bool:
-    return any(np.may_share_memory(a, b) for a in these for b in those)

@@ -11,6 +11,7 @@ from .code import Call, Code, Target, Vector, address
 from .copy import copy_call
 
 PANEL_BYTES = 1 << 18  # a panel of B must stay in the second-level cache
+CLAIM_BYTES = 32  # for each turn of a tile's loop, about what the link between cores can carry
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Tile:
         a, a_row, a_step = code.argument("ptr"), code.argument(), code.argument()
         b, b_step = code.argument("ptr"), code.argument()
         c, c_row = code.argument("ptr"), code.argument()
+        claim, claim_tile, claim_step = code.argument("ptr"), code.argument(), code.argument()
         last = code.do(f"sub i64 {height}, 1")
         spans = [(j, min(lanes, self.columns - j)) for j in range(0, self.columns, lanes)]
 
@@ -39,7 +41,12 @@ class Tile:
             c_rows = [code.offset(c, row, c_row) for row in rows]
             cells = [(code.offset(row, j, size), count) for row in c_rows for j, count in spans]
 
+            claimed = code.offset(claim, top, claim_tile)
+
             def outer_product(k: str, totals: list[Vector]) -> list[Vector]:
+                if len(cells) >= 12:  # a tile this large has time to spare for it
+                    place = ("ptr", code.offset(claimed, k, claim_step))
+                    code.intrinsic("prefetch.p0", "void", place, ("i32", 1), ("i32", 2), ("i32", 1))
                 b_row = code.offset(b, k, b_step)
                 right = [code.load(code.offset(b_row, j, size), dtype, lanes, n) for j, n in spans]
                 before, after = iter(totals), []
@@ -93,8 +100,20 @@ def matmul_calls(
             rows = _tile_rows(height, -(-columns // lanes), target)
             arguments = [height, len(part_b), address(part_a), *a.strides]
             arguments += [address(part_b), part_b.strides[0], address(part_c), c.strides[0]]
+            arguments += [address(part_c), 0, 0]  # nothing to claim, so far
             calls.append(Call(Tile(c.dtype, rows, columns, lanes, start > 0), arguments))
     return calls
+
+
+def claiming(call: Call, memory: np.ndarray) -> tuple[Call, np.ndarray]:
+    """A tile's call that also fetches `memory` for writing, and the bytes it has no time for."""
+    assert isinstance(call.kernel, Tile)
+    (height, depth), rows = call.arguments[:2], call.kernel.rows
+    if rows * -(-call.kernel.columns // call.kernel.lanes) < 12:
+        return call, memory
+    step = min(CLAIM_BYTES, -(-len(memory) // (height * depth // rows + 1)))
+    claim = [address(memory), step * depth // rows, step]
+    return Call(call.kernel, [*call.arguments[:-3], *claim]), memory[claim[1] * height :]
 
 
 def _tile_rows(height: int, vectors: int, target: Target) -> int:
