@@ -67,7 +67,6 @@ class BatchLoop:
             if epoch and not mode.observers and epoch.step.ready() and epoch.step.epoch:
                 count = epoch.run(batches[done:], results[done:])
                 done, self.jit.native_calls = done + count, self.jit.native_calls + count
-                self.jit.misses *= not count
                 if count == epoch.most or done == len(batches):
                     continue
             batch = [wrap(array[batches[done]]) for array in self.arrays]

@@ -8,6 +8,7 @@ import sys
 import threading
 import types
 import warnings
+from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -23,13 +24,13 @@ if TYPE_CHECKING:
 
 MOST_SIGNATURES = 64  # shapes and numbers of the arguments
 MOST_VARIANTS = 8  # for one signature: training and evaluation, say, or the arms of an `if`
-MOST_OPERATIONS = 50_000
 PATIENCE = 8  # traces in a row that lead nowhere, before tracing becomes occasional
 
 # Rough costs in seconds, which only decide whether `compile="auto"` compiles.
 EAGER_OPERATION, EAGER_WORK = 1.5e-6, 1e-11
 PLAN_OPERATION, COMPILE_KERNEL, LOAD_LLVM = 5e-5, 4e-3, 0.08
 
+EVER_NEW = "keeps getting new shapes, numbers or objects as arguments. Pass numbers as 0-d arrays"
 UNSTEADY = (
     "does something different on each call: it changes a counter, a list or a generator, or "
     "depends on a Python number that changes. Keep such numbers in Tensors, or pass them as arrays"
@@ -45,7 +46,8 @@ class Variants:
     """What is known for one signature, most recent first."""
 
     native: list[NativeStep] = field(default_factory=list)
-    seen_once: list[Recording] = field(default_factory=list)
+    seen_once: deque[Recording] = field(default_factory=lambda: deque(maxlen=MOST_VARIANTS))
+    misses: int = 0  # calls in a row that no native step could take
     not_worth_it: bool = False
 
 
@@ -59,7 +61,7 @@ class Jit:
         self.latest: Recording | None = None
         self.front: NativeStep | None = None  # what the latest call ran, or compiled
         self.calls_to_come = math.inf
-        self.native_calls = self.misses = 0
+        self.native_calls = 0
         self.lock = threading.Lock()  # native steps own their memory, so one call at a time
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -70,19 +72,20 @@ class Jit:
             key = (mode.recording, *[signature(argument, fed) for argument in args])
             if options:
                 key += (signature(options, fed),)
-            variants = self.known.get(key) or self._new(key)
+            if (variants := self.known.get(key)) is None:
+                variants = self._new(key)
+                if len(self.known) > PATIENCE:  # among so many, it may never come again
+                    return self._plainly(args, options)
             for i, step in enumerate(variants.native):
                 if step.ready() and step.run(fed):
                     if i:
                         variants.native.insert(0, variants.native.pop(i))
-                    self.latest, self.front, self.misses = step.recording, step, 0
+                    self.latest, self.front, variants.misses = step.recording, step, 0
                     self.native_calls += 1
                     return step.result()
             self.front = None
-            if variants.not_worth_it:
-                return self._plainly(args, options)
-            self.misses += 1
-            if self.misses > PATIENCE and self.misses % (4 * PATIENCE) > 1:
+            variants.misses += 1
+            if variants.not_worth_it or not _try_again(variants.misses):
                 return self._plainly(args, options)
             return self._trace(variants, args, options)
         finally:
@@ -92,6 +95,7 @@ class Jit:
         if len(self.known) >= MOST_SIGNATURES:
             idle = (key for key, variants in self.known.items() if not variants.native)
             del self.known[next(idle, next(iter(self.known)))]
+            self.on_obstacle(EVER_NEW)
         return self.known.setdefault(key, Variants())
 
     def _plainly(self, args: Any, options: dict[str, Any]) -> Any:
@@ -101,25 +105,28 @@ class Jit:
     def _trace(self, variants: Variants, args: Any, options: dict[str, Any]) -> Any:
         """Make the call in Python. Compile once two calls have done just the same thing."""
         self.latest = recording = Recording(self.function, args, options)
-        result, obstacle = recording.hand_over(), recording.obstacle
-        values = recording.program.values()
-        if len(values) > MOST_OPERATIONS:
-            obstacle = f"has more than {MOST_OPERATIONS:,} operations. Compile the loop's body"
-        if obstacle:
-            self.misses = max(self.misses, PATIENCE) + 2
-            self.on_obstacle(obstacle)
-        elif recording.snapshot.holds() and any(map(recording.same_as, variants.seen_once)):
-            saving = sum(EAGER_OPERATION + EAGER_WORK * work_of(value) for value in values)
-            self._compile(
-                recording, variants, self.calls_to_come * saving - PLAN_OPERATION * len(values)
-            )
-        else:
-            variants.seen_once = [recording, *variants.seen_once][:MOST_VARIANTS]
-            if self.misses == PATIENCE:
-                self.on_obstacle(UNSTEADY)
+        result = recording.hand_over()
+        if recording.obstacle:
+            variants.misses = max(variants.misses, PATIENCE) + 2
+            self.on_obstacle(recording.obstacle)
+            return result
+        if recording.holds():
+            for step in variants.native:
+                if recording.same_as(step.recording):  # what changed makes no difference
+                    step.recording.snapshots.extendleft(recording.snapshots)
+                    return result
+            if any(map(recording.same_as, variants.seen_once)):
+                self._compile(recording, variants)
+                return result
+        variants.seen_once.appendleft(recording)
+        if variants.misses == PATIENCE:
+            self.on_obstacle(UNSTEADY)
         return result
 
-    def _compile(self, recording: Recording, variants: Variants, gain: float) -> None:
+    def _compile(self, recording: Recording, variants: Variants) -> None:
+        values = recording.program.values()
+        saving = sum(EAGER_OPERATION + EAGER_WORK * work_of(value) for value in values)
+        gain = self.calls_to_come * saving - PLAN_OPERATION * len(values)
         if gain > (0 if "llvmlite.binding" in sys.modules else LOAD_LLVM):
             from .native import NativeStep
 
@@ -144,6 +151,11 @@ class Jit:
 
     def __reduce__(self) -> Any:
         return jit, (self.function,)  # native code stays behind, and is made again
+
+
+def _try_again(misses: int) -> bool:
+    """Tracing is slow, so a function that keeps resisting is traced ever more rarely."""
+    return misses <= PATIENCE or misses - (1 << misses.bit_length() - 1) < 2
 
 
 def jit(function: Callable[..., Any]) -> Jit:

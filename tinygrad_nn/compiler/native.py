@@ -58,7 +58,7 @@ class NativeStep:
         """Would the function do again what it did when it was recorded?"""
         recording = self.recording
         if (
-            not recording.snapshot.holds()
+            not recording.holds()
             or list(map(_TRACKED, recording.state)) != recording.tracked
         ):
             return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,10 +23,11 @@ class Value:
     options: dict[str, Any] = field(default_factory=dict)
     function: Any = None
     data: Any = None  # a constant's array or Python number
+    size: int = field(init=False)
+    kind: str | None = field(init=False, default=None)  # kept for simplify.kind_of
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def __post_init__(self) -> None:
+        self.size = math.prod(self.shape)
 
     def on(self, inputs: tuple[Value, ...]) -> Value:
         """The same operation on other inputs."""
@@ -52,7 +53,7 @@ class Program:
         """The program with each value replaced by `rule(value)`, inputs first."""
         new: dict[Value, Value] = {}
         for value in self.values():
-            new[value] = rule(value.on(tuple(new[x] for x in value.inputs)))
+            new[value] = rule(value.on(tuple(map(new.__getitem__, value.inputs))))
         effects = dict.fromkeys(new[effect] for effect in self.effects)
         updates = {state: new[value] for state, value in self.updates.items()}
         return Program(
@@ -73,14 +74,15 @@ class Program:
 def in_order(ends: Iterable[Value], known: Container[Value] = ()) -> list[Value]:
     """`ends` and all that they are computed from, back to the `known`, each after its inputs."""
     done: dict[Value, None] = {}
-    stack = [end for end in ends if end not in known][::-1]
+    stack: list[tuple[Any, Iterator[Value]]] = [(None, iter(ends))]
     while stack:
-        waiting = [x for x in stack[-1].inputs if x not in done and x not in known]
-        if waiting:
-            stack += waiting[::-1]
+        for x in stack[-1][1]:
+            if x not in done and x not in known:
+                stack.append((x, iter(x.inputs)))
+                break
         else:
-            done[stack.pop()] = None
-    return list(done)
+            done[stack.pop()[0]] = None
+    return list(done)[:-1]
 
 
 def identity_of(value: Value) -> tuple[Any, ...]:
@@ -90,11 +92,13 @@ def identity_of(value: Value) -> tuple[Any, ...]:
 
 
 def _key(item: Any) -> Any:
+    if item is None:
+        return None
     if hasattr(item, "tobytes"):
         return item.dtype, item.shape, item.tobytes()
     if isinstance(item, list | tuple):
         return tuple(map(_key, item))
-    return item if item is None or callable(item) else repr(item)  # repr tells 0.0 from -0.0
+    return item if callable(item) else repr(item)  # repr tells 0.0 from -0.0
 
 
 def constant(data: Any) -> Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +15,8 @@ from ..engine.tensor import wrap
 from .nested import is_nest, leaves, mapped
 from .trace import Tracer
 from .watch import ATOMS, Snapshot, random_states
+
+MOST_OPERATIONS = 50_000
 
 
 def signature(argument: Any, fed: list[Array]) -> Any:
@@ -64,7 +68,9 @@ class Recording:
         args, options = as_tensors((args, options))
         given = list(leaves((args, options)))
         fed = [argument for argument in given if _is_data(argument)]
-        self.snapshot = Snapshot([function, *(x for x in given if not _is_data(x))])
+        snapshot = Snapshot([function, *(x for x in given if not _is_data(x))])
+        self.snapshots = deque([snapshot], maxlen=4)  # the states of Python in which it is right
+        self.reached = snapshot.reached
         randomness, tracer = random_states(), Tracer()
         for tensor in fed:
             tracer.take(tensor)
@@ -94,10 +100,10 @@ class Recording:
         for tensor in self.noted:
             tensor.unlabelled = np.True_ if tensor.unlabelled else None
 
-        reached, obstacles = self.snapshot.reached, [tracer.obstacle]
+        reached, obstacles = self.reached, [tracer.obstacle]
         if random_states() != randomness:
             obstacles.append("draws from NumPy's or Python's random numbers. Pass the draws in")
-        if not self.snapshot.complete:
+        if not snapshot.complete:
             obstacles.append("can reach a generator, or more objects than can be watched")
         if any(tracer.changed(tensor) or tensor in written for tensor in fed):
             obstacles.append("changes one of its arguments. Return the new value")
@@ -107,16 +113,22 @@ class Recording:
             obstacles.append("returns a new object. Return tensors, in tuples, lists or dicts")
         if not self.consumed and any(getattr(x, "requires_grad", False) for x in given):
             obstacles += ["is being differentiated"] * self._returns_tracked()
+        if len(tracer.known) > MOST_OPERATIONS:
+            obstacles.append(f"has over {MOST_OPERATIONS:,} operations. Compile a loop's body")
         self.obstacle = next(filter(None, obstacles), None)
 
+    def holds(self) -> bool:
+        """Is all that the function can see in Python as it was?"""
+        return any(map(Snapshot.holds, self.snapshots))
+
     def _placeholder(self, leaf: Any) -> Any:
-        if not isinstance(leaf, Tensor) or id(leaf) in self.snapshot.reached:
+        if not isinstance(leaf, Tensor) or id(leaf) in self.reached:
             return leaf
         self.outputs.append(leaf)
         return Output(len(self.outputs) - 1, leaf.name, leaf.requires_grad and not self.consumed)
 
     def _repeatable(self, leaf: Any) -> bool:
-        return isinstance(leaf, (Output, *ATOMS)) or id(leaf) in self.snapshot.reached
+        return isinstance(leaf, (Output, *ATOMS)) or id(leaf) in self.reached
 
     def _returns_tracked(self) -> bool:
         return any(isinstance(leaf, Output) and leaf.tracked for leaf in leaves(self.template))
@@ -147,8 +159,9 @@ class Recording:
         return mapped(tensor, self.template)
 
     def same_as(self, other: Recording) -> bool:
-        return self._fingerprint() == other._fingerprint()
+        return self._fingerprint == other._fingerprint
 
+    @functools.cached_property
     def _fingerprint(self) -> list[Any]:
         lists = (self.state, self.grads_fed, self.grads_absent, self.grads_cleared, self.grads_set, self.noted)
         template = mapped(lambda x: x if type(x) is Output else signature(x, []), self.template)

@@ -22,6 +22,11 @@ def simplify(program: Program) -> Program:
 
 def kind_of(value: Value) -> str:
     """How a value is made: "given", "view", "loop", "matmul", "assemble", or by "numpy"."""
+    value.kind = value.kind or _kind(value)
+    return value.kind
+
+
+def _kind(value: Value) -> str:
     op, inputs = value.op, value.inputs
     if op in ("input", "constant"):
         return "given"
