@@ -1,4 +1,4 @@
-"""scikit-learn's MLPClassifier, on the cases that it can express. It picks its own first weights."""
+"""scikit-learn's MLPClassifier, on the cases that it can express. It draws its own weights."""
 
 import warnings
 

@@ -1,5 +1,4 @@
 import _thread
-import copy
 import multiprocessing
 import os
 import threading

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_nn as tn
 from tinygrad_nn import losses, nn, optim
 from tinygrad_nn.compiler.kernels.arithmetic import ELEMENTWISE
-from tinygrad_nn.compiler.kernels.control import Again, Collect, Gate, Offer, Serve, WALK
+from tinygrad_nn.compiler.kernels.control import WALK, Again, Collect, Gate, Offer, Serve
 from tinygrad_nn.compiler.machine import Machine
 from tinygrad_nn.compiler.plan import Plan
 from tinygrad_nn.compiler.recording import Recording
@@ -43,7 +43,9 @@ def test_elementwise_functions_match_numpy_at_awkward_values(dtype, processor, n
 
     with np.errstate(all="ignore"):
         expected = everything(a, b)
-    for f, got, want in zip(ufuncs, natively(everything, a, b, numpy_calls=0), expected):
+    for f, got, want in zip(
+        ufuncs, natively(everything, a, b, numpy_calls=0), expected, strict=True
+    ):
         assert got.dtype == want.dtype, f
         if f in (np.exp, np.expm1, np.log, np.log1p, np.tanh):
             info = np.finfo(dtype)
@@ -59,7 +61,7 @@ def test_polynomials_are_right_to_a_few_last_places(dtype, processor, natively):
     def everything(x):
         return [np.exp(x), np.expm1(x), np.tanh(x), np.log(abs(x)), np.log1p(abs(x))]
 
-    for got, want in zip(natively(everything, x), everything(x.astype(np.longdouble))):
+    for got, want in zip(natively(everything, x), everything(x.astype(np.longdouble)), strict=True):
         assert_allclose(got, want, rtol=4 * np.finfo(dtype).eps)
 
 

@@ -46,9 +46,7 @@ class Epoch:
 
         jobs: list[Job] = []
         for data, batch in zip(arrays, step.inputs, strict=True):
-            jobs.append(
-                [self._gather(data, batch, cut) for cut in self.plan.shares(size)]
-            )
+            jobs.append([self._gather(data, batch, cut) for cut in self.plan.shares(size)])
         results = [step.outputs[leaf.position] for leaf in leaves(step.recording.template)]
         self.logs = [np.zeros(self.most, result.dtype) for result in results]
         records = [

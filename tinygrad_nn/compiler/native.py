@@ -57,10 +57,7 @@ class NativeStep:
     def ready(self) -> bool:
         """Would the function do again what it did when it was recorded?"""
         recording = self.recording
-        if (
-            not recording.holds()
-            or list(map(_TRACKED, recording.state)) != recording.tracked
-        ):
+        if not recording.holds() or list(map(_TRACKED, recording.state)) != recording.tracked:
             return False
         for tensor in self.trained:
             if tensor.unlabelled is not None:

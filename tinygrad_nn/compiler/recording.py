@@ -163,7 +163,14 @@ class Recording:
 
     @functools.cached_property
     def _fingerprint(self) -> list[Any]:
-        lists = (self.state, self.grads_fed, self.grads_absent, self.grads_cleared, self.grads_set, self.noted)
+        lists = (
+            self.state,
+            self.grads_fed,
+            self.grads_absent,
+            self.grads_cleared,
+            self.grads_set,
+            self.noted,
+        )
         template = mapped(lambda x: x if type(x) is Output else signature(x, []), self.template)
         return [self.program.fingerprint(), template, self.tracked, *([*map(id, x)] for x in lists)]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from . import threads
 from .kernels.code import Call, Kernel, address
 from .kernels.control import Collect, Gate, Offer, Serve
 from .machine import Machine
-from .plan import Job, Part
+from .plan import Job
 from .program import CheckFailed
 from .sharing import Phase, claim_ahead, phases
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from .kernels.code import Call, address
 from .kernels.matmul import Tile, claiming
 from .plan import Job, Part
 
@@ -33,7 +32,8 @@ def phases(jobs: Sequence[Job]) -> Iterator[Phase | Callable[[], None] | None]:
 
 def _must_wait(job: list[Part], phase: Phase) -> bool:
     return any(
-        _overlap(part.writes, [*earlier.reads, *earlier.writes]) or _overlap(part.reads, earlier.writes)
+        _overlap(part.writes, [*earlier.reads, *earlier.writes])
+        or _overlap(part.reads, earlier.writes)
         for thread, part in enumerate(job)
         for earlier in _others(phase, thread)
     )
