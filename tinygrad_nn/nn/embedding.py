@@ -21,6 +21,8 @@ class Embedding(Module):
     (2, 3, 4)
     """
 
+    takes_integers = True
+
     def __init__(
         self,
         num_embeddings: int,
@@ -42,6 +44,9 @@ class Embedding(Module):
             rows[padding_idx] = 0
         self.padding_idx = padding_idx
         self.weight = Parameter(rows, "E", dtype)
+
+    def output_width(self, n_in: int | None) -> int | None:
+        return self.weight.shape[1]
 
     def forward(self, x: Array) -> Tensor:
         x = as_tensor(x)

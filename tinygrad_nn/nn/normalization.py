@@ -38,6 +38,8 @@ class BatchNorm(Module):
            [ 1.]], dtype=float32)
     """
 
+    mixes_rows = True
+
     def __init__(
         self,
         num_features: int,
@@ -58,6 +60,9 @@ class BatchNorm(Module):
             self.running_var = Buffer(np.ones(num_features), name="variance", dtype=dtype)
             self.num_batches_tracked = Buffer(0)
 
+    def output_width(self, n_in: int | None) -> int | None:
+        return n_in
+
     def forward(self, x: Array) -> Tensor:
         x = as_tensor(x, self.dtype)
         if x.shape[1:2] != (self.num_features,):
@@ -66,8 +71,7 @@ class BatchNorm(Module):
                 "Put the features on axis 1, or change num_features."
             )
         each = (self.num_features,) + (1,) * (x.ndim - 2)  # lines a vector up with axis 1
-        frozen = self.weight is not None and not self.weight.requires_grad
-        if self.track_running_stats and (frozen or not self.training):
+        if self.track_running_stats and not self.training:
             deviations = x - self.running_mean.reshape(each)
             variance = self.running_var.reshape(each)
         else:
@@ -122,6 +126,9 @@ class LayerNorm(Module):
         self.weight = Parameter(np.ones(shape), "gamma", dtype) if elementwise_affine else None
         shifted = elementwise_affine and bias
         self.bias = Parameter(np.zeros(shape), "beta", dtype) if shifted else None
+
+    def output_width(self, n_in: int | None) -> int | None:
+        return n_in
 
     def forward(self, x: Array) -> Tensor:
         x, shape = as_tensor(x, self.dtype), self.normalized_shape
