@@ -1,0 +1,71 @@
+"""Lesson 8. Two questions about one picture need two outputs, but only one network.
+
+Each picture holds two things, side by side. Is there a 3? Is there an 8? Both may be true, or
+neither, so softmax is wrong here: each question gets its own sigmoid, and the loss is the mean of
+the two losses. One shared trunk does about as well as two networks, with half the weights.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from image_data import folder_argument, load_images
+
+import tinygrad_nn as tn
+from tinygrad_nn import nn, optim
+
+WANTED = {"has a 3": 3, "has an 8": 8}  # in Fashion-MNIST, class 3 is a dress and 8 is a bag
+
+
+def pictures(images, labels, count, rng):
+    """Pairs of images, in which the wanted classes are common, and the answers for each."""
+    odds = np.where(np.isin(labels, list(WANTED.values())), 6, 1)
+    left, right = rng.choice(len(images), (2, count), p=odds / odds.sum())
+    answers = {name: (labels[left] == k) | (labels[right] == k) for name, k in WANTED.items()}
+    return np.concatenate([images[left], images[right]], axis=3), answers
+
+
+def network(questions, height):
+    trunk = nn.Sequential(
+        nn.Conv2d(1, 8, height // 8 + 2, stride=height // 8),
+        tn.relu,
+        nn.Conv2d(8, 32, (6, 6)),
+        lambda maps: maps.max(axis=(2, 3)),  # is this pattern anywhere in the picture?
+        tn.relu,
+    )
+    return nn.MultiTaskNet(trunk, {name: nn.Binary() for name in questions}, width=32)
+
+
+def train(X, answers, epochs):
+    net = network(answers, height=X.shape[2])
+    optimizer = optim.Adam(net.parameters(), lr=0.005)
+    tn.fit(net, X, answers, optimizer=optimizer, epochs=epochs, progress=False)
+    return net
+
+
+def main(folder=None, count=3000, epochs=15, seed=0):
+    tn.seed(seed)
+    rng = np.random.default_rng(seed)
+    (X, answers), (X_test, truth) = (pictures(*part, count, rng) for part in load_images(folder))
+    shared = train(X, answers, epochs)
+    separate = [train(X, {name: answers[name]}, epochs) for name in WANTED]
+
+    results = {}
+    for design, nets in ("one network", [shared]), ("two networks", separate):
+        said = {name: yes for net in nets for name, yes in net.predict(X_test).items()}
+        accuracy = {name: np.mean(said[name] == truth[name]) for name in WANTED}
+        weights = sum(parameter.size for net in nets for parameter in net.parameters())
+        scores = ", ".join(f"{name!r} {share:.1%}" for name, share in accuracy.items())
+        print(f"{design:13}{weights:6} weights, test accuracy {scores}")
+        results[design] = weights, accuracy
+
+    figure, axes = plt.subplots(2, 5, figsize=(9, 3.2), layout="constrained")
+    chances = shared.predict_proba(X_test[:10])
+    for row, ax in enumerate(axes.flat):
+        ax.imshow(X_test[row, 0], cmap="gray_r")
+        said = "\n".join(f"P({name}) = {chances[name][row, 1]:.2f}" for name in WANTED)
+        ax.set(xlabel=said, xticks=[], yticks=[])
+    figure.savefig("08_two_outputs.png")
+    return results
+
+
+if __name__ == "__main__":
+    main(folder_argument(__doc__))
