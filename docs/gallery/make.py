@@ -14,5 +14,5 @@ if __name__ == "__main__":
     for path in sorted(folder.glob("*.png")):
         # A palette makes the files a third of the size.
         image = Image.open(path).convert("RGB")
-        image.quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+        image.quantize(256, kmeans=2).save(path, optimize=True)
         print(f"{path.name}: {path.stat().st_size // 1024} kB")

@@ -37,10 +37,11 @@ class Monomial:
     powers: dict[Term, int] = field(default_factory=dict)
 
     def __mul__(self, other: Monomial) -> Monomial:
-        powers = dict(self.powers)
+        powers = self.powers.copy()
         for factor, power in other.powers.items():
             powers[factor] = powers.get(factor, 0) + power
-        powers = {factor: power for factor, power in powers.items() if power}
+            if not powers[factor]:
+                del powers[factor]
         return Monomial(*_reduced(self.top * other.top, self.bottom * other.bottom), powers)
 
     def inverse(self) -> Monomial:
@@ -67,7 +68,7 @@ def monomial(term: Term, depth: int = DEPTH) -> Monomial:
     if form == "negative":
         return Monomial(-1) * monomial(term.args[0], depth - 1)
     if form in ("multiply", "divide"):
-        left, right = (monomial(arg, depth - 1) for arg in term.args)
+        left, right = monomial(term.args[0], depth - 1), monomial(term.args[1], depth - 1)
         if form == "multiply":
             return left * right
         if right.top:

@@ -102,8 +102,9 @@ class Explanation:
 
     __repr__ = __str__
 
-    def _repr_latex_(self) -> str:
-        return f"$${self.latex}$$"
+    def _repr_latex_(self) -> str | None:
+        latex = self.latex
+        return f"$${latex}$$" if latex.count("\n") < 300 else None  # more would stall a notebook
 
     def _remarks(self) -> list[str]:
         facts = self._derivation.algebra.assumptions

@@ -238,9 +238,11 @@ class Text(Notation):
 
     def _broadcast_to(self, term: Term) -> Written:
         inner = term.args[0]
-        if inner.is_number and inner.value in (0, 1):
-            name = "ones" if inner.value else "zeros"
-            return self.call(self.word(name), self.word(shape_text(term.shape)))
+        if inner.is_number:
+            size = self.word(shape_text(term.shape))
+            full = self.call(self.word("ones" if inner.value else "zeros"), size)
+            scaled = Written(self.number(inner.value) + self.dot + full.text, SIGN)
+            return full if inner.value in (0, 1) else scaled
         return self._sized("broadcast", term)
 
     def _scatter(self, term: Term) -> Written:

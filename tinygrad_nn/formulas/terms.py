@@ -4,52 +4,43 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Primitive
 
+_serials = itertools.count()
 
-@dataclass(slots=True, eq=False, repr=False)
+
 class Term:
-    """A symbol, a constant, or a primitive applied to other terms."""
+    """A symbol, a constant, or a primitive applied to other terms.
 
-    value: Array
-    op: Primitive | None = None
-    args: Sequence[Term] = ()
-    options: dict[str, Any] = field(default_factory=dict)
-    name: str | None = None
-    rule: int | None = None  # if set, the term is this rule of `op`, which runs on arrays only
-    serial: int = field(default_factory=itertools.count().__next__)
+    `kind` is the operation's name, which users' primitives lack, whatever they are called. `form`
+    is `kind` as far as algebra may look: a named term is kept whole. If `rule` is set, the term is
+    a call of that rule of `op`, which runs on arrays only.
+    """
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return getattr(self.value, "shape", ())
-
-    @property
-    def kind(self) -> str:
-        """The operation's name. Users' primitives have none, whatever they are called."""
-        ours = self.op is not None and self.rule is None and is_builtin(self.op)
-        return self.op.name if self.op and ours else ""
-
-    @property
-    def form(self) -> str:
-        """`kind`, as far as algebra may look: a named term is kept whole."""
-        return "" if self.name else self.kind
-
-    @property
-    def is_number(self) -> bool:
-        return self.name is None and self.op is None and type(self.value) in (int, float)
-
-    @property
-    def is_float(self) -> bool:
-        return self.is_number or (hasattr(self.value, "dtype") and self.value.dtype.kind == "f")
+    def __init__(
+        self,
+        value: Array,
+        op: Primitive | None = None,
+        args: Sequence[Term] = (),
+        options: dict[str, Any] | None = None,
+        name: str | None = None,
+        rule: int | None = None,
+    ) -> None:
+        self.value, self.op, self.args, self.options = value, op, args, options or {}
+        self.name, self.rule, self.serial = name, rule, next(_serials)
+        self.shape: tuple[int, ...] = getattr(value, "shape", ())
+        self.kind = op.name if op and rule is None and is_builtin(op) else ""
+        self.form = "" if name else self.kind
+        self.is_number = name is None and op is None and type(value) in (int, float)
+        self.is_float = value.dtype.kind == "f" if hasattr(value, "dtype") else self.is_number
 
 
 def is_builtin(op: Primitive) -> bool:
-    return (op.__module__ or "numpy").partition(".")[0] in ("tinygrad_nn", "numpy")
+    return (op.__module__ or "numpy").startswith(("tinygrad_nn.", "numpy"))
 
 
 class Terms:
@@ -80,7 +71,7 @@ class Terms:
     ) -> Term:
         """`op` of `args`, exactly as given. Pass the `value` where it is known."""
         options = options or {}
-        key = (op, *args, *(_spelling(option) for option in options.items()))
+        key = (op, *args, *map(_spelling, options.items()))
         if key in self._known and name is None and op.kind != "opaque":
             return self._known[key]
         if value is None:

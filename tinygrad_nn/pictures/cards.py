@@ -324,9 +324,9 @@ class RunCard(Card):
             listed = tally(map(self.survey.name, self.parameters))
             rows.append(f"{counted(sum(p.size for p in self.parameters), 'parameter')} in {listed}")
         rows = [cell(text(row, wrap=56)) for row in rows]
-        norms = [
-            norm([g]) for x in layers if (g := self.survey.gradients.get(x.output)) is not None
-        ]
+        outputs = [layer.output for layer in layers if layer.output in self.survey.gradients]
+        picks = np.linspace(0, len(outputs) - 1, min(len(outputs), arrays.MOST_SQUARES)).round()
+        norms = [norm([self.survey.gradients[outputs[int(pick)]]]) for pick in picks]
         if len(norms) > 2:
             logs = np.log10(np.maximum(norms, 1e-300))
             span = f"gradient norm by layer, from {number(norms[0], 2)} to {number(norms[-1], 2)}"

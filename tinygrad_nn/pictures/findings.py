@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,6 +16,7 @@ from .survey import Survey, norm
 
 FLAT = 0.02  # a slope below this passes on next to nothing
 STEEP = 1000  # a gradient that changes by this factor on its way back has vanished or exploded
+ENDS = 500  # of a longer run of activations, only so many at each end are searched for idle units
 
 Finding = tuple[Tensor, str]
 
@@ -26,9 +28,9 @@ def findings(survey: Survey) -> list[Finding]:
 
 
 def _fault(value: Array) -> str | None:
-    if value.dtype.kind != "f" or (np.isfinite(value).all() if value.ndim else value - value == 0):
+    if value.dtype.kind != "f" or math.isfinite(np.vdot(value, value)):  # the quickest test
         return None
-    return "NaN" if np.isnan(value).any() else "infinity"
+    return "NaN" if np.isnan(value).any() else "infinity" if np.isinf(value).any() else None
 
 
 def _first_nan(survey: Survey) -> Iterator[Finding]:
@@ -100,11 +102,10 @@ def _unreached(survey: Survey) -> Iterator[Finding]:
 
 def _idle_units(survey: Survey) -> Iterator[Finding]:
     """An activation's own rule, given a gradient of ones, is its slope."""
-    for tensor in survey.gradients:
+    layers = [t for t in survey.gradients if is_activation(t) and t.ndim > 1 and t.size]
+    for tensor in layers if len(layers) <= 2 * ENDS else layers[:ENDS] + layers[-ENDS:]:
         node = tensor.node
-        if node is None or tensor.ndim < 2 or len(tensor) < 2 or not tensor.size:
-            continue
-        if not is_activation(tensor) or "axis" in node.options or not (rule := node.op.rules[0]):
+        if not node or len(tensor) < 2 or "axis" in node.options or not (rule := node.op.rules[0]):
             continue
         slope = rule(np.ones_like(node.value), node.value, *node.input_values, **node.options)
         slope, value = by_unit(np.abs(slope)), by_unit(node.value)

@@ -170,7 +170,8 @@ class Flow:
                 source = PANEL
             if link in self.ids:
                 dot.edge(source, self.ids[link], dir="back", color=ORANGE, weight="4", tooltip=" ")
-                dot.edge(self.ids[link], target, color=BLUE, tooltip=" ")
+                weight = "3" if self.groups.get(link) == self.groups[link.target] else None
+                dot.edge(self.ids[link], target, color=BLUE, weight=weight, tooltip=" ")
             else:
                 plain[source, target] = bool(link.users) or plain.get((source, target), False)
         for (source, target), both in plain.items():

@@ -67,7 +67,7 @@ class Folding:
         """The module calls and the tensors that `expand` names."""
         survey = self.survey
         calls = {call for chain in self.chains.values() for call in chain}
-        if isinstance(expand, bool):
+        if isinstance(expand, bool | list | tuple | None) and (expand is True or not expand):
             return calls if expand else set(), set()
         known: dict[Hashable, set[Any]] = {}
         for call in calls:

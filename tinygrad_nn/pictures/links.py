@@ -31,7 +31,9 @@ class Link:
 
     @property
     def is_one_step(self) -> bool:
-        return self.target.kind == "tensor" and bool(self.users)
+        node = self.target.output.node
+        few = node is not None and len(node.inputs) <= 100  # a join of more takes long to spell out
+        return self.target.kind == "tensor" and bool(self.users) and few
 
     @property
     def is_scalar(self) -> bool:
