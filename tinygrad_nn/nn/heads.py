@@ -73,7 +73,7 @@ class Head(Module):
     def probabilities(self, scores: np.ndarray) -> np.ndarray | None:
         return None
 
-    def score(self, scores: np.ndarray, targets: Any) -> float:
+    def score(self, scores: np.ndarray, targets: Any, weight: Array) -> float:
         """How good the scores are, over the labels present: 1 is perfect."""
         raise NotImplementedError
 
@@ -128,14 +128,15 @@ class Regression(Head):
         values = scores * scale + mean
         return values[..., 0] if self.outputs == 1 else values
 
-    def score(self, scores: np.ndarray, targets: Any) -> float:
+    def score(self, scores: np.ndarray, targets: Any, weight: Array) -> float:
         truth = np.asarray(self._numbers(targets, self._advice))
         predicted, each = self.decode(scores).reshape(truth.shape), []
         for true, guess in zip(truth.T, predicted.T, strict=True):
-            if (known := ~np.isnan(true)).any():
-                error, variance = np.mean((true - guess)[known] ** 2), true[known].var()
-                each.append(1 - error / variance if variance else float(error == 0))
-        return _mean(np.array(each))
+            if not np.isnan(middle := _mean(true, true, weight)):
+                error, variance = (_mean((true - x) ** 2, true, weight) for x in (guess, middle))
+                varies = variance > (1e-12 * middle) ** 2
+                each.append(1 - error / variance if varies else float(error == 0))
+        return float(np.mean(each)) if each else np.nan
 
 
 class MaskedFeature(Regression):
@@ -284,9 +285,9 @@ class Classifier(Head):
     def decode(self, scores: np.ndarray) -> np.ndarray:
         return self._known()[self.choose(scores)]
 
-    def score(self, scores: np.ndarray, targets: Any) -> float:
+    def score(self, scores: np.ndarray, targets: Any, weight: Array) -> float:
         truth = np.asarray(self._class_numbers(targets))
-        return _mean((self.choose(scores) == truth)[~np.isnan(truth)])
+        return _mean(self.choose(scores) == truth, truth, weight)
 
 
 class Binary(Classifier):
@@ -342,10 +343,13 @@ class MultiLabel(Head):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return sigmoid(scores)
 
-    def score(self, scores: np.ndarray, targets: Any) -> float:
+    def score(self, scores: np.ndarray, targets: Any, weight: Array) -> float:
         truth = np.asarray(self.encode(targets).values)
-        return _mean((self.decode(scores) == truth)[~np.isnan(truth)])
+        return _mean(self.decode(scores) == truth, truth, weight)
 
 
-def _mean(values: np.ndarray) -> float:
-    return float(values.mean()) if values.size else np.nan
+def _mean(values: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> float:
+    """The weighted mean of `values`, where the truth is known. NaN if it is nowhere."""
+    weight = (~np.isnan(truth).T * weight).T
+    total = weight.sum()
+    return float((np.where(weight > 0, values, 0) * weight).sum() / total) if total else np.nan

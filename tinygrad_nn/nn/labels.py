@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -30,10 +30,6 @@ class Labels(NamedTuple):
             present = present.mean(axis=tuple(range(1, present.ndim)))
         return present if self.weight is None else present * self.weight
 
-    def count(self, dtype: Any) -> Array:
-        counts = self.counts(dtype)
-        return len(self.values) if counts is None else counts.sum()
-
     def loss(self, function: Loss, scores: Tensor) -> Tensor:
         """`function(scores, targets)` over the labels present, whether or not it knows of gaps."""
         options = {} if self.weight is None else {"weight": self.weight}
@@ -53,6 +49,12 @@ class Labels(NamedTuple):
             return loss
         options = {name: weight[whole] for name, weight in options.items()}
         return function(scores[whole], self.values[whole], **options).reshape(())
+
+
+def label_counts(labels: Mapping[str, Labels], losses: Mapping[str, Tensor]) -> dict[str, Array]:
+    """For each task, the weight of all the labels that its loss is a mean over."""
+    each = {name: labels[name].counts(loss.dtype) for name, loss in losses.items()}
+    return {k: len(labels[k].values) if rows is None else rows.sum() for k, rows in each.items()}
 
 
 def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:

@@ -13,7 +13,7 @@ import numpy as np
 from ..engine import Array, Tensor, no_grad
 from ..engine.mode import mode
 from .sample import Sample
-from .tables import as_features, as_weights, chunks, column_names, named_columns
+from .tables import as_features, as_table, as_weights, chunks, column_names, named_columns
 
 
 class Parameter(Tensor):
@@ -145,9 +145,7 @@ class Module:
             size = f"{count:,} parameters" * bool(count) + ", frozen" * module._frozen
             rows.append((f"  {path}" if path else "", type(module).__name__, shapes, size))
         (_, title, shapes, size), *rows = rows
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([f"{title}({'; '.join(filter(None, (shapes, size)))})", *lines])
+        return f"{title}({'; '.join(filter(None, (shapes, size)))})\n{as_table(rows)}".rstrip()
 
     # Training and evaluating
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine import Array, Tensor, as_tensor, no_grad
 from ..engine.mode import mode, switched
 from .heads import Head, MaskedFeature
-from .labels import Labels
+from .labels import Labels, label_counts
 from .layers import Sequential, positive_size
 from .module import Call, Module, dtype_of, evaluating
 from .sample import Sample
@@ -131,7 +131,11 @@ class MultiTaskNet(Module):
 
     def loss(self, X: Any, targets: Any, weight: Any = None) -> Tensor:
         """The tasks' losses combined into one. `weight` has a number for each row."""
-        return self.combine(*self._losses(X, targets, weight))
+        losses, labels, features = self._losses(X, targets, weight)
+        gaps = {k: np.isnan(task.values).reshape(len(features), -1) for k, task in labels.items()}
+        labelled = {name: (~gap.all(axis=1)).sum() for name, gap in gaps.items()}
+        counts = label_counts(labels, losses)
+        return self.combine(losses, counts, features=features, labelled=labelled)
 
     def losses(self, X: Any, targets: Any, weight: Any = None) -> dict[str, Tensor]:
         """Each task's mean loss over its labels present."""
@@ -143,29 +147,22 @@ class MultiTaskNet(Module):
         return self.task_losses(x, self.encode(x.detach(), targets, weight))
 
     def task_losses(
-        self, x: Tensor, labels: Mapping[str, Labels]
-    ) -> tuple[dict[str, Tensor], dict[str, Array], Tensor]:
-        """For encoded labels: each task's loss, the count of its labels, and the features."""
-        labels, dtype = dict(labels), dtype_of(self)
+        self, x: Tensor, encoded: Mapping[str, Labels]
+    ) -> tuple[dict[str, Tensor], dict[str, Labels], Tensor]:
+        """From encoded labels: each task's loss, the labels that it used, and the features."""
+        labels = {name: Labels(as_tensor(values), w) for name, (values, w) in encoded.items()}
         with self._call():
             for name, head in self.heads.items():
-                if isinstance(head, MaskedFeature) and head.training:
-                    x, labels[name] = head.hide(x, labels[name], self.feature_names)
-                elif isinstance(head, MaskedFeature):
-                    del labels[name]
-            features = self.trunk(x)
-            losses, counts = {}, {}
-            for name, task in labels.items():
-                head = self.heads[name]
-                task = Labels(as_tensor(task.values), task.weight)
-                losses[name] = task.loss(head.loss, head(features))
-                counts[name] = task.count(dtype)
-        return losses, counts, features
+                if isinstance(head, MaskedFeature) and name in labels:
+                    hidden = labels.pop(name)
+                    if head.training:
+                        x, labels[name] = head.hide(x, hidden, self.feature_names)
+            features, heads = self.trunk(x), self.heads
+            losses = {k: task.loss(heads[k].loss, heads[k](features)) for k, task in labels.items()}
+        return losses, labels, features
 
-    def combine(
-        self, losses: dict[str, Tensor], counts: dict[str, Array], features: Tensor | None = None
-    ) -> Tensor:
-        """One loss from the results of `task_losses`."""
+    def combine(self, losses: dict[str, Tensor], counts: dict[str, Array], **notes: Any) -> Tensor:
+        """One loss from the tasks' losses and the `label_counts` behind them."""
         labelled = {
             name: (count > 0).astype(losses[name].dtype) if isinstance(count, Tensor) else 1.0
             for name, count in counts.items()
@@ -173,7 +170,7 @@ class MultiTaskNet(Module):
         with no_grad():
             weights = self.weighting.weights(losses)
         # A call of its own holds the notes: if the losses' nodes pointed at it, that were a cycle.
-        with self._call(features=features, losses=losses, weights=weights, labelled=counts):
+        with self._call(losses=losses, weights=weights, **notes):
             return self.weighting.forward(losses, labelled, self.trunk)
 
     @contextmanager
@@ -202,9 +199,14 @@ class MultiTaskNet(Module):
         each = {k: self.heads[k].probabilities(scores) for k, scores in self._scores(X).items()}
         return {name: chances for name, chances in each.items() if chances is not None}
 
-    def score(self, X: Any, targets: Any) -> dict[str, float]:
+    def score(self, X: Any, targets: Any, weight: Any = None) -> dict[str, float]:
         """The accuracy or R² of each main task, over its labels present."""
         scores = self._scores(X)
         needed = [name for name in self._learning() if name in scores]
-        columns = self.by_head(targets, len(next(iter(scores.values()))), needed)
-        return {k: self.heads[k].score(scores[k], columns[k]) for k in scores if k in columns}
+        rows = len(next(iter(scores.values())))
+        columns = self.by_head(targets, rows, needed)
+        weight = as_weights(np.ones(rows) if weight is None else weight, rows)
+        heads = {name: self.heads[name] for name in scores if name in columns}
+        return {
+            name: head.score(scores[name], columns[name], weight) for name, head in heads.items()
+        }

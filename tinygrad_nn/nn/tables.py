@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -135,6 +135,12 @@ def chunks(x: np.ndarray) -> list[slice]:
     """Runs of rows that are short enough for a network's layers to stay small."""
     rows = min(2048, max(1, 2**17 // max(1, math.prod(x.shape[1:]))))
     return [slice(start, start + rows) for start in range(0, max(len(x), 1), rows)]
+
+
+def as_table(rows: Sequence[Sequence[str]]) -> str:
+    """Rows of words as text, with the columns lined up."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _place(at: tuple[Any, ...], what: str) -> str:

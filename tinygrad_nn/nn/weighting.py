@@ -72,6 +72,10 @@ class Uncertainty(Weighting):
         self.log_variances.setdefault(name, Parameter(0.0, "log_variance", dtype_of(head)))
         self.factors[name] = 0.5 if isinstance(head, Regression) else 1.0
 
+    def reset(self) -> None:
+        for parameter in self.parameters():
+            parameter.assign(0.0)
+
     def weights(self, names: Collection[str]) -> Mapping[str, Any]:
         return {name: self.factors[name] * np.exp(-self.log_variances[name]) for name in names}
 
@@ -151,7 +155,7 @@ def as_weighting(weights: Any) -> Weighting:
     return METHODS[weights]()
 
 
-def trainable(parameters: Sequence[Parameter]) -> list[Parameter]:
+def trainable(parameters: Sequence[Tensor]) -> list[Tensor]:
     return [parameter for parameter in parameters if parameter.requires_grad]
 
 

@@ -78,7 +78,7 @@ def fit(
                 _train(trainer, history, epochs, shuffle, patience, callback, bar)
             finally:
                 bar.close(history)
-                trainer.clear_gradients()
+                trainer.step.clear_gradients()
                 model.eval()
         trainer.synchronize()
         return history
@@ -116,6 +116,7 @@ def _train(
                 answer = callback(history)
                 stop |= isinstance(answer, bool | np.bool_) and bool(answer)
                 trainer.model.train()
+                trainer.step.clear_gradients()
             if any(trainer.gather(stop)):
                 break
         if patience is not None and weights.best is not None:

@@ -6,6 +6,8 @@ import sys
 import time
 from typing import Any
 
+from .plots import as_text, new_figure
+
 
 class History(dict[str, list[float]]):
     """A list with one loss for each epoch under `"loss"`, `"val_loss"`, `"loss/<task>"` and
@@ -41,20 +43,6 @@ class History(dict[str, list[float]]):
             axes.locator_params(axis="x", integer=True)
         panels[0].legend()
         return figure
-
-
-def new_figure(count: int, width: float = 3.4) -> tuple[Any, list[Any]]:
-    """A figure with `count` panels, four to a row."""
-    from matplotlib import pyplot
-
-    columns, rows = min(max(count, 1), 4), (max(count, 1) + 3) // 4
-    figure = pyplot.figure(figsize=(width * columns + 0.4, 3 * rows), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
-
-
-def as_text(name: str) -> str:
-    """A name that Matplotlib will not read as a formula."""
-    return name.replace("$", r"\$")
 
 
 class Progress:

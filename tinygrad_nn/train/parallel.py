@@ -11,28 +11,30 @@ import numpy as np
 from ..engine import Array, Tensor, as_tensor, primitive, random
 from ..engine.tensor import plain
 from ..nn import Module
-from ..nn.weighting import flat_gradient, unflatten, with_gradient
+from ..nn.weighting import flat_gradient, trainable, unflatten, with_gradient
 from ..optim import Optimizer, mark_unlabelled
 from .state import capture, restore
+from .steps import Step, finite
 from .tasks import Data, Tasks
-from .trainer import Trainer, finite
+from .trainer import Trainer
 
 
 class Team:
     """The ranks of a communicator, which stop together if one fails.
 
-    Every exchange begins with a sum of vectors like `blank`, whose last entry counts failures. So
-    a rank that has failed can always join the others, wherever they are waiting, and tell them.
+    Every exchange begins with a sum of vectors of one `form`, whose last entry counts failures.
+    So a rank that has failed can always join the others, wherever they wait, and tell them.
     """
 
     def __init__(self, comm: Any) -> None:
-        self.comm, self.blank = comm, np.zeros(1)
+        self.comm = comm
+        self.form: tuple[int, Any] = 1, np.float64
         self.failure: BaseException | None = None
 
     def sum(self, vector: np.ndarray, fault: tuple[type, str] | None = None) -> np.ndarray:
         if self.failure is None:
-            total = np.empty_like(self.blank)
-            self.comm.Allreduce(np.ascontiguousarray(vector, total.dtype), total)
+            total = np.empty(*self.form)
+            self.comm.Allreduce(np.ascontiguousarray(vector), total)
             if not total[-1]:
                 return total
             kind, message = next(filter(None, self.comm.allgather(fault)))
@@ -40,15 +42,15 @@ class Team:
         raise self.failure
 
     def gather(self, mine: Any) -> list[Any]:
-        self.sum(self.blank)
+        self.sum(np.zeros(*self.form))
         return self.comm.allgather(mine)
 
     def fail(self, error: BaseException) -> None:
-        kinds = ValueError, TypeError, FloatingPointError, KeyboardInterrupt
+        kinds = ValueError, TypeError, FloatingPointError, KeyboardInterrupt, RuntimeError
         kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
         message = f"Rank {self.comm.rank} stopped with {type(error).__name__}: {error}"
-        with suppress(*kinds, RuntimeError):
-            self.sum(self.blank + 1, (kind, message))
+        with suppress(*kinds):
+            self.sum(np.ones(*self.form), (kind, message))
 
 
 @contextmanager
@@ -62,7 +64,7 @@ def team_of(comm: Any) -> Iterator[Team | None]:
             team.fail(error)
         raise
     if team is not None:
-        team.sum(team.blank)
+        team.gather(None)
 
 
 @primitive(kind="opaque")
@@ -71,17 +73,65 @@ def all_reduce(vector: Array, *, team: Team) -> Array:
     return team.sum(vector)
 
 
-class ParallelTrainer(Trainer):
+class ParallelStep(Step):
     """Each rank finds the gradient of its part of a batch, and one all-reduce adds them up.
 
     A task's loss is a mean over the labels present, so each rank's mean is scaled by its share of
-    the batch's labels. The shares are worked out before each epoch, and reach the step as data.
+    the batch's labels. The shares arrive as the batch's last array.
     """
+
+    def __init__(self, tasks: Tasks, data: Data, optimizer: Optimizer, team: Team) -> None:
+        super().__init__(tasks, data, optimizer)
+        self.team, self.learning = team, trainable(optimizer.params)
+        self.dtype = np.result_type(*(parameter.dtype for parameter in self.learning))
+        # A weighted sum can be taken before the all-reduce. Other methods need each task's total.
+        self.sums = 1 if tasks.weighting.linear else len(data.labels)
+        weights = sum(parameter.size for parameter in self.learning)
+        self.size = self.sums * (weights + 1) + len(data.labels) + len(self.learning) + 1
+
+    def backward(self, losses: dict[str, Tensor], counts: dict[str, Array], batch: Any) -> None:
+        weighting, learning = self.tasks.weighting, self.learning
+        shares = {name: batch[-1][0, i] for i, name in enumerate(self.weighted) if name in losses}
+        parts = {name: loss * shares[name] for name, loss in losses.items()}
+        for name, part in parts.items():
+            mark_unlabelled(part, plain(shares[name]) == 0)
+        sums = list(parts.values())
+        if weighting.linear:
+            sums = [weighting.forward(parts, shares, self.tasks.trunk)]
+        gradients, values, labelled, voters = self._summed(
+            [flat_gradient(total, learning) for total in sums],
+            [total.detach() for total in sums],
+            list(shares.values()),
+            [p.unlabelled is None or ~p.unlabelled for p in learning],
+        )
+        if weighting.linear:
+            finite(values[0])
+            for parameter, grad in zip(learning, unflatten(gradients[0], learning), strict=True):
+                parameter.grad = grad
+        else:
+            whole = {
+                k: with_gradient(values[i], learning, gradients[i]) for i, k in enumerate(losses)
+            }
+            super().backward(whole, dict(zip(losses, labelled, strict=True)), batch)
+        for parameter, ranks in zip(learning, voters, strict=True):
+            parameter.unlabelled = plain(ranks) == 0  # only if no rank had a label for it
+
+    def _summed(self, *groups: list[Any]) -> list[list[Tensor]]:
+        """Each piece of each group summed over the ranks, in one all-reduce."""
+        pieces = [as_tensor(piece, self.dtype) for group in groups for piece in group]
+        rest = np.zeros(self.size - sum(piece.size for piece in pieces), self.dtype)
+        vector = np.concatenate([*(piece.ravel() for piece in pieces), rest])
+        totals = iter(unflatten(all_reduce(vector, team=self.team), pieces))
+        return [[next(totals) for _ in group] for group in groups]
+
+
+class ParallelTrainer(Trainer):
+    """Gives each rank its part of each batch, and works out the shares before each epoch."""
 
     def __init__(self, model: Module, tasks: Tasks, optimizer: Optimizer, team: Team) -> None:
         super().__init__(model, tasks, optimizer)
         self.team, self.leads = team, team.comm.rank == 0
-        if any(module.mixes_rows for module in model.modules()):
+        if any(module.mixes_rows and not module._frozen for module in model.modules()):
             raise ValueError("BatchNorm would see one rank's rows only. With MPI, use LayerNorm.")
 
     def gather(self, mine: Any) -> list[Any]:
@@ -95,22 +145,17 @@ class ParallelTrainer(Trainer):
         rank, ranks = self.team.comm.rank, self.team.comm.size
         if batch_size < ranks:
             raise ValueError(f"batch_size={batch_size} is too small to share among {ranks} ranks.")
-        self.learning = [p for p in self.optimizer.params if p.requires_grad]
-        dtype = np.result_type(*(parameter.dtype for parameter in self.learning))
-        self.shares = np.zeros((len(data.x), len(data.labels)), dtype)
-        each = [task.counts(np.float64) for task in data.labels.values()]
-        self.counts = np.stack([np.ones(len(data.x)) if c is None else c for c in each], axis=1)
         super().start(data, held, batch_size // ranks + (rank < batch_size % ranks), **compiling)
 
-        sums = 1 if self.tasks.weighting.linear else len(data.labels)
-        weights = sum(parameter.size for parameter in self.learning)
-        size = sums * (weights + 1) + len(data.labels) + len(self.learning) + 1
-        if len(set(self.gather((size, dtype)))) > 1:
+    def step_and_arrays(self) -> tuple[Step, list[np.ndarray]]:
+        step = ParallelStep(self.tasks, self.data, self.optimizer, self.team)
+        if len(set(self.gather((step.size, step.dtype)))) > 1:
             raise ValueError("The ranks train different parameters. Build the same model on each.")
-        self.team.blank = np.zeros(size, dtype)
-
-    def arrays(self) -> list[np.ndarray]:
-        return [*self.data.arrays, self.shares]
+        self.team.form = step.size, step.dtype
+        each = [task.counts(np.float64) for task in self.data.labels.values()]
+        self.counts = np.stack([np.ones(len(self.data.x)) if c is None else c for c in each], 1)
+        self.shares = np.zeros(self.counts.shape, step.dtype)
+        return step, [*self.data.arrays, self.shares]
 
     def epoch(self, shuffle: bool) -> np.ndarray:
         rows, size = self.data.rows, self.batch_size
@@ -129,35 +174,3 @@ class ParallelTrainer(Trainer):
         self.shares[rows[0]] = 0
         self.run(np.full((len(totals) - len(mine)) * size, rows[0]), size)
         return tally
-
-    def backward(self, losses: dict[str, Tensor], counts: dict[str, Array], batch: Any) -> None:
-        tasks, learning = self.tasks, self.learning
-        shares = {name: batch[-1][0, i] for i, name in enumerate(losses)}
-        parts = {name: loss * shares[name] for name, loss in losses.items()}
-        for name, part in parts.items():
-            mark_unlabelled(part, shares[name] == 0)
-        # A weighted sum can be taken before the all-reduce. Other methods need each task's total.
-        linear = tasks.weighting.linear
-        sums = [tasks.weighting.forward(parts, shares, tasks.trunk)] if linear else parts.values()
-        pieces = [piece for x in sums for piece in (x.detach(), flat_gradient(x, learning))]
-        moved: Any = [p.unlabelled is None or ~p.unlabelled for p in learning]
-        pieces = self._summed([*shares.values(), *moved, *pieces])
-        labelled, moved = pieces[: len(shares)], pieces[len(shares) :][: len(moved)]
-        values, gradients = pieces[-2 * len(sums) :: 2], pieces[-2 * len(sums) + 1 :: 2]
-
-        if linear:
-            finite(values[0])
-            for parameter, grad in zip(learning, unflatten(gradients[0], learning), strict=True):
-                parameter.grad = grad
-        else:
-            whole = map(with_gradient, values, [learning] * len(values), gradients)
-            named = (dict(zip(losses, each, strict=True)) for each in (whole, labelled))
-            super().backward(next(named), next(named), batch)
-        for parameter, ranks in zip(learning, moved, strict=True):
-            parameter.unlabelled = plain(ranks) == 0
-
-    def _summed(self, pieces: list[Any]) -> list[Tensor]:
-        """Each piece summed over the ranks, in one all-reduce."""
-        pieces = [as_tensor(piece, self.team.blank.dtype) for piece in [*pieces, 0]]
-        total = all_reduce(np.concatenate([piece.ravel() for piece in pieces]), team=self.team)
-        return unflatten(total, pieces[:-1])

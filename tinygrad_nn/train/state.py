@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -47,6 +49,17 @@ def restore(state: State, model: Module, optimizer: Optimizer | None) -> None:
         value = facts["settings"].get(name, own)
         setattr(optimizer, name, tuple(value) if isinstance(own, tuple) else value)
     random.set_state(facts["random"])
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw from `seed` inside this block, and leave the user's random numbers as they were."""
+    before = random.get_state()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.set_state(before)
 
 
 def _tensors(model: Module, optimizer: Optimizer) -> dict[str, Tensor]:

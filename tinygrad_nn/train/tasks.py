@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ class OneTask:
 
     def __init__(self, model: Module, loss: Loss) -> None:
         self.trunk, self.loss, self.weighting = model, loss, Fixed()
-        self.dtype = dtype_of(model)
+        self.dtype, self.parameters = dtype_of(model), model.parameters
 
     def encode(self, x: np.ndarray, y: Any, weight: Any = None) -> dict[str, Labels]:
         advice = "Number the classes from 0, or use a MultiTaskNet, whose heads take any labels."
@@ -39,8 +39,7 @@ class OneTask:
         return {"": Labels(y, None if weight is None else weight.astype(self.dtype))}
 
     def task_losses(self, x: Tensor, labels: Mapping[str, Labels]) -> tuple[Any, Any, None]:
-        task = labels[""]
-        return {"": task.loss(self.loss, self.trunk(x))}, {"": task.count(self.dtype)}, None
+        return {"": labels[""].loss(self.loss, self.trunk(x))}, labels, None
 
     def combine(self, losses: dict[str, Tensor], counts: dict[str, Array]) -> Tensor:
         return losses[""]
@@ -74,14 +73,6 @@ class Data:
     def arrays(self) -> list[np.ndarray]:
         parts = (part for task in self.labels.values() for part in task if part is not None)
         return [self.x, *map(np.ascontiguousarray, parts)]
-
-    def unpack(self, batch: Sequence[Tensor]) -> tuple[Tensor, dict[str, Labels]]:
-        """A batch of each of `arrays`, as features and labels."""
-        parts = iter(batch)
-        return next(parts), {
-            name: Labels(*(None if part is None else next(parts) for part in task))
-            for name, task in self.labels.items()
-        }
 
 
 def split_rows(count: int, share: float, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -7,25 +7,21 @@ from typing import Any
 import numpy as np
 
 from ..compiler import BatchLoop
-from ..engine import Array, Tensor, as_tensor, random
+from ..engine import random
 from ..nn import Module
-from ..nn.module import evaluating
 from ..nn.tables import chunks
 from ..optim import Optimizer
+from .steps import Measure, Step
 from .tasks import Data, Tasks
 
 
 class Trainer:
-    """Takes the steps of `fit`, in one process. `parallel.py` spreads them over several.
-
-    An epoch gives a tally: for each task the sum of its losses and the count of its labels.
-    """
+    """Takes the steps of `fit` in one process, and sums their tallies."""
 
     leads = True  # is this the process that shows progress?
 
     def __init__(self, model: Module, tasks: Tasks, optimizer: Optimizer) -> None:
         self.model, self.tasks, self.optimizer = model, tasks, optimizer
-        self.parameters = list(dict.fromkeys([*model.parameters(), *optimizer.params]))
         self.steps = 0
 
     def gather(self, mine: Any) -> list[Any]:
@@ -37,17 +33,18 @@ class Trainer:
 
     def start(self, data: Data, held: Data | None, batch_size: int, **compiling: Any) -> None:
         self.data, self.held, self.batch_size = data, held, batch_size
-        self.loop = BatchLoop(self.step, self.arrays(), **compiling)
+        self.step, arrays = self.step_and_arrays()
+        self.step.clear_gradients()
+        self.loop = BatchLoop(self.step, arrays, **compiling)
         # A last batch of one row has no batch statistics, so that row joins the batch before.
         alone = len(data.rows) % batch_size == 1 and len(data.rows) > batch_size
         self.long_tail = alone and any(module.mixes_rows for module in self.model.modules())
         if held is not None:
-            self.held_loop = BatchLoop(self.measure, held.arrays, **compiling)
+            self.held_loop = BatchLoop(Measure(self.tasks, held), held.arrays, **compiling)
             self.held_size = max(batch_size, chunks(held.x)[0].stop)
-        self.clear_gradients()
 
-    def arrays(self) -> list[np.ndarray]:
-        return self.data.arrays
+    def step_and_arrays(self) -> tuple[Step, list[np.ndarray]]:
+        return Step(self.tasks, self.data, self.optimizer), self.data.arrays
 
     def epoch(self, shuffle: bool) -> np.ndarray:
         rows, size = self.data.rows, self.batch_size
@@ -61,45 +58,7 @@ class Trainer:
         self.steps += len(results)
         return results.sum(axis=0)
 
-    def step(self, *batch: Tensor) -> list[Tensor]:
-        losses, counts, _ = self.tasks.task_losses(*self.data.unpack(batch))
-        self.backward(losses, counts, batch)
-        self.optimizer.step()
-        self.clear_gradients()
-        return _tally(losses, counts)
-
-    def backward(self, losses: dict[str, Tensor], counts: dict[str, Array], batch: Any) -> None:
-        finite(self.tasks.combine(losses, counts)).backward()
-
-    def clear_gradients(self) -> None:
-        for parameter in self.parameters:
-            parameter.grad = None
-
     def validate(self) -> np.ndarray | float:
         if self.held is None or not len(self.held.rows):
             return 0.0
         return self.held_loop.run(self.held.rows, self.held_size).sum(axis=0)
-
-    def measure(self, *batch: Tensor) -> list[Tensor]:
-        assert self.held is not None
-        with evaluating():
-            losses, counts, _ = self.tasks.task_losses(*self.held.unpack(batch))
-        nothing = dict.fromkeys(self.held.labels, 0.0)  # no feature is hidden in validation
-        return _tally(nothing | losses, nothing | counts)
-
-
-def finite(loss: Tensor) -> Tensor:
-    if not np.isfinite(loss.detach()):
-        raise FloatingPointError(
-            f"The loss is {loss.item()}, so training stopped with the last finite weights in "
-            "place. Lower the learning rate, or begin the model with nn.Standardize()."
-        )
-    return loss
-
-
-def _tally(losses: dict[str, Any], counts: dict[str, Array]) -> list[Tensor]:
-    tally = []
-    for name, loss in losses.items():
-        count = as_tensor(counts[name], np.float64)
-        tally += [as_tensor(loss).detach().astype(np.float64) * count, count]
-    return tally
