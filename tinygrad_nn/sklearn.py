@@ -1,0 +1,205 @@
+"""A multi-task network as a scikit-learn estimator. It needs the `sklearn` extra."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags, RegressorTags, check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import nn, optim
+from .nn.heads import Classifier
+from .nn.labels import factorize
+from .nn.tables import as_features, as_values, named_columns
+from .train import fit
+from .train.state import seeded
+
+MOST_CLASSES = 20  # a column of whole numbers with more values than this is a regression
+
+
+class MultiTaskMLP(BaseEstimator):
+    """Standardised features, shared `hidden` layers, and one head for each column of `y`.
+
+    A column of text, booleans, categories, or up to 20 different whole numbers is classified, and
+    any other is regressed. To decide yourself, give `heads` "classification" or "regression", or
+    a dict from column (its name, or its number) to one of those or to a head. `y` may have gaps.
+
+    `weights` is as in `nn.MultiTaskNet`, `lr` and `weight_decay` as in `optim.AdamW`, and the rest
+    as in `nn.MLP` and `fit`. After fitting, `net_` is the network and `history_` its losses.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (64, 64),
+        *,
+        heads: Any = None,
+        weights: Any = None,
+        activation: Any = "relu",
+        dropout: float = 0.0,
+        lr: float = 1e-3,
+        weight_decay: float = 0.0,
+        epochs: int = 100,
+        batch_size: int = 32,
+        validation: float | None = None,
+        patience: int | None = None,
+        compile: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.hidden, self.heads, self.weights = hidden, heads, weights
+        self.activation, self.dropout = activation, dropout
+        self.lr, self.weight_decay = lr, weight_decay
+        self.epochs, self.batch_size = epochs, batch_size
+        self.validation, self.patience = validation, patience
+        self.compile, self.random_state = compile, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train a new network. A 1-D `y` is one task."""
+        if y is None:
+            raise ValueError("MultiTaskMLP requires y to be passed, but the target y is None.")
+        before = dict(vars(self))
+        try:
+            self._fit(self._features(X, reset=True), y, sample_weight)
+        except Exception:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _fit(self, x: np.ndarray, y: Any, sample_weight: Any) -> None:
+        columns = _columns(y)
+        choices = self.heads or {}
+        if not isinstance(choices, Mapping):
+            choices = dict.fromkeys(columns, choices)
+        choices = {str(name): choice for name, choice in choices.items()}
+        if unknown := [name for name in choices if name not in columns]:
+            raise ValueError(f"heads names {unknown}, but y has the columns {list(columns)}.")
+        state = self.random_state
+        with nullcontext() if state is None else seeded(check_random_state(state).randint(2**31)):
+            heads = {name: _head(name, columns[name], choices.get(name)) for name in columns}
+            sizes = [x.shape[1], *np.atleast_1d(self.hidden).tolist()]
+            layers: list[Any] = [nn.Standardize()]
+            if len(sizes) > 1:
+                layers.append(nn.MLP(sizes, self.activation, self.activation, self.dropout))
+                layers.append(nn.Dropout(self.dropout))
+            weights = copy.deepcopy(self.weights)
+            net = nn.MultiTaskNet(nn.Sequential(*layers), heads, weights, width=sizes[-1])
+            self.history_ = fit(
+                net,
+                x,
+                columns,
+                optimizer=optim.AdamW(net.parameters(), self.lr, weight_decay=self.weight_decay),
+                epochs=self.epochs,
+                batch_size=self.batch_size,
+                validation=self.validation,
+                patience=self.patience,
+                compile=self.compile,
+                progress=False,
+                weight=sample_weight,
+            )
+        self.net_, self.n_iter_ = net, self.history_.epochs
+        self._form: Any = "dict" if isinstance(y, Mapping) else np.ndim(as_values(y))
+        if hasattr(y, "iloc") and y.ndim == 2:
+            self._form = y.iloc[:0].copy()
+
+    def predict(self, X: Any) -> Any:
+        """Predictions in the form that `y` had: an array, a dict or a DataFrame."""
+        x = self._features(X)
+        columns = self.net_.predict(x)
+        if hasattr(self._form, "iloc"):
+            named = {name: columns[str(name)] for name in self._form if str(name) in columns}
+            return type(self._form)(named, index=X.index if hasattr(X, "iloc") else None)
+        if self._form == "dict":
+            return columns
+        if self._form == 1:
+            return columns["0"]
+        mixed = len({column.dtype.kind == "U" for column in columns.values()}) > 1
+        return np.stack(list(columns.values()), axis=1, dtype=object if mixed else None)
+
+    def _classifies(self) -> bool:
+        if not hasattr(self, "net_"):
+            return self.heads != "regression"
+        return any(isinstance(head, Classifier) for head in self.net_.heads.values())
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each of `classes_`. With several tasks, a dict of such arrays."""
+        x = self._features(X)
+        return self._one_or_all(self.net_.predict_proba(x))
+
+    @property
+    def classes_(self) -> Any:
+        heads = self.net_.heads.items()
+        found = {name: head.classes for name, head in heads if isinstance(head, Classifier)}
+        if not found:
+            raise AttributeError("Only classifications have classes_.")
+        return self._one_or_all(found)
+
+    def _one_or_all(self, by_task: dict[str, Any]) -> Any:
+        return next(iter(by_task.values())) if len(self.net_.heads) == 1 else by_task
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The mean over the tasks of their accuracy or R². `net_.score` gives each."""
+        x = self._features(X)
+        return float(np.nanmean(list(self.net_.score(x, _columns(y), sample_weight).values())))
+
+    def _features(self, X: Any, reset: bool = False) -> np.ndarray:
+        if not reset:
+            check_is_fitted(self, "net_")
+        if (table := named_columns(X)) is not None:  # by name, and with errors that name columns
+            names = list(table) if reset else getattr(self, "feature_names_in_", None)
+            x = as_features(X, names)
+            if reset or names is None:
+                validate_data(self, x, reset=reset)
+            if reset:
+                self.feature_names_in_ = np.array(names, dtype=object)
+            return x
+        return validate_data(self, X, reset=reset, ensure_all_finite=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        kinds = [self.heads]
+        if hasattr(self, "net_"):
+            each = (isinstance(head, Classifier) for head in self.net_.heads.values())
+            kinds = ["classification" if classifies else "regression" for classifies in each]
+        if kinds == ["classification"]:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        elif all(kind == "regression" for kind in kinds):
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _columns(y: Any) -> dict[str, Any]:
+    if (table := named_columns(y)) is not None:
+        return table
+    values = as_values(y)
+    if values.ndim not in (1, 2):
+        raise ValueError(f"y needs a column for each task, but has shape {values.shape}.")
+    return {"0": y} if values.ndim == 1 else {str(i): v for i, v in enumerate(values.T)}
+
+
+def _head(name: str, column: Any, choice: Any) -> nn.Head:
+    if isinstance(choice, nn.Head):
+        return copy.deepcopy(choice)
+    if choice not in (None, "classification", "regression"):
+        raise ValueError(f"A head is 'classification', 'regression' or an nn head, not {choice!r}.")
+    if choice == "regression":
+        return nn.Regression()
+    labels, _ = factorize(as_values(column).ravel())
+    numbers = all(isinstance(x, Real) and not isinstance(x, bool) for x in labels)
+    numbers &= not hasattr(getattr(column, "dtype", None), "categories")
+    whole = numbers and all(float(x).is_integer() for x in labels)
+    if choice is None and numbers and not (whole and 2 <= len(labels) <= MOST_CLASSES):
+        return nn.Regression()
+    if numbers and not whole:
+        raise ValueError(f"Target {name!r} is continuous, so it has no classes. Use 'regression'.")
+    if len(labels) < 2:
+        raise ValueError(f"Target {name!r} has only one class, {labels}. It needs two or more.")
+    return nn.Binary() if len(labels) == 2 else nn.Multiclass(len(labels))

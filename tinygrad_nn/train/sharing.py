@@ -1,0 +1,158 @@
+"""Did sharing help? One network for all tasks, against one network for each."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..engine import random
+from ..nn import Linear, MultiTaskNet, Uncertainty
+from ..nn.tables import as_features, as_table, as_values, as_weights, column_names
+from ..nn.weighting import trainable
+from .fitting import fit
+from .plots import as_text, new_figure
+from .state import seeded
+from .tasks import split_rows
+
+
+@dataclass(repr=False)
+class Comparison:
+    """Held-out scores: `shared[task]` and `alone[task]` each have one for every seed."""
+
+    shared: dict[str, np.ndarray]
+    alone: dict[str, np.ndarray]
+    metrics: dict[str, str]
+
+    def verdict(self, task: str) -> str:
+        """Has it "helped" or "hurt" by over two standard errors, or is that "unclear"?"""
+        gains = self.shared[task] - self.alone[task]
+        mean, spread, count = _summary(gains)
+        if not abs(mean) > 2 * spread / np.sqrt(max(count, 1)):
+            return "unclear"
+        return "helped" if mean > 0 else "hurt"
+
+    def __repr__(self) -> str:
+        rows = [["task", "score", "shared", "alone", "gain", "sharing"]]
+        for task, shared in self.shared.items():
+            alone = self.alone[task]
+            cells = ["{:.3f} ± {:.3f}".format(*_summary(x)) for x in (shared, alone)]
+            gain = "{:+.3f} ± {:.3f}".format(*_summary(shared - alone))
+            rows.append([task, self.metrics[task], *cells, gain, self.verdict(task)])
+        return as_table(rows)
+
+    def plot(self) -> Any:
+        """A Matplotlib figure: a line for each seed, and the mean with its standard deviation."""
+        figure, panels = new_figure(len(self.shared), width=2.8)
+        for task, axes in zip(self.shared, panels, strict=True):
+            pairs = np.stack([self.alone[task], self.shared[task]])
+            axes.plot([0, 1], pairs, color="silver", marker=".", linewidth=1)
+            means, spreads, _ = zip(*map(_summary, pairs), strict=True)
+            axes.errorbar([0, 1], means, spreads, marker="o", capsize=4)
+            axes.set_xticks([0, 1], ["alone", "shared"])
+            title = f"{as_text(task)}: {self.verdict(task)}"
+            axes.set(title=title, ylabel=f"held-out {self.metrics[task]}", xlim=(-0.4, 1.4))
+        return figure
+
+
+def compare_sharing(
+    net: MultiTaskNet | Callable[[], MultiTaskNet],
+    X: Any,
+    targets: Any,
+    seeds: int | Iterable[int] = 5,
+    test: float | tuple[Any, Any] = 0.2,
+    optimizer: Callable[[Any], Any] | None = None,
+    **options: Any,
+) -> Comparison:
+    """Train the shared network and one network for each main task, and score both on new rows.
+
+    `net` is a pattern, which is left as it is, or a function that builds one. `test` is a share of
+    the rows, drawn anew for each seed, or `(X, targets)`. For one seed all networks start from the
+    same weights and see the same batches. `optimizer` is a function of the parameters, such as
+    `optim.AdamW`, and `options` go to `fit`.
+    """
+    seeds = list(range(seeds) if isinstance(seeds, int) else seeds)
+    if not seeds or not (isinstance(test, tuple) or 0 < test < 1):
+        raise ValueError("Give at least one seed, and as test a share below 1 or (X, targets).")
+    if optimizer is not None and not callable(optimizer):
+        raise TypeError("Each network needs its own optimiser. Pass optimizer=lambda p: Adam(p).")
+    results = []
+    for seed in seeds:
+        with seeded(seed):
+            start = _redrawn(net) if isinstance(net, MultiTaskNet) else net()
+            results.append(_trial(start, X, targets, seed, test, optimizer, dict(options)))
+    metrics = {task: start.heads[task].metric for task in results[0][0]}
+    shared, alone = (
+        {task: np.array([result[side][task] for result in results]) for task in metrics}
+        for side in (0, 1)
+    )
+    return Comparison(shared, alone, metrics)
+
+
+def _trial(
+    start: MultiTaskNet, X: Any, targets: Any, seed: int, test: Any, optimizer: Any, options: Any
+) -> tuple[dict[str, float], dict[str, float]]:
+    """The scores of the shared network and of the single ones, for one seed."""
+    names = column_names(X, start.feature_names)
+    x = as_features(X, names)
+    columns = {k: as_values(v) for k, v in start.by_head(targets, len(x), start.main_tasks).items()}
+    training = x, columns
+    if not isinstance(test, tuple):
+        rows, held = split_rows(len(x), test, seed + 1)
+        training, test = ((x[r], {k: v[r] for k, v in columns.items()}) for r in (rows, held))
+        if (weight := as_weights(options.get("weight"), len(x))) is not None:
+            options["weight"] = weight[rows]
+        start.feature_names = names
+        start.prepare(x, columns, np.isin(np.arange(len(x)), rows))  # classes from all rows
+    start.feature_names, state = names, random.get_state()
+
+    def scores(net: MultiTaskNet) -> dict[str, float]:
+        def its(X: Any, targets: Any, *weight: Any) -> Any:
+            columns = start.by_head(targets, len(as_features(X, names)), start.main_tasks)
+            return X, {k: v for k, v in columns.items() if k in net.heads}, *weight
+
+        given = options.get("validation")
+        own = {"validation": its(*given)} if isinstance(given, tuple | list) else {}
+        random.set_state(state)
+        own["optimizer"] = optimizer and optimizer(net.parameters())
+        fit(net, *its(*training), **{"progress": False} | options | own)
+        return net.score(*its(*test))
+
+    alone: dict[str, float] = {}
+    for task in start.main_tasks:
+        twin = copy.deepcopy(start)
+        single = MultiTaskNet(twin.trunk, {task: twin.heads[task]}, width=twin.width)
+        single.feature_names = names
+        alone |= scores(single)
+    return scores(start), alone
+
+
+def _redrawn(pattern: MultiTaskNet) -> MultiTaskNet:
+    """A copy that has forgotten all that it was taught, but for its frozen parts."""
+    net = copy.deepcopy(pattern)
+    for module in net.modules():
+        if module._frozen:
+            continue
+        if isinstance(module, Linear | Uncertainty):
+            module.reset()
+        for name in module.learned:
+            setattr(module, name, None)
+    known = {
+        p for m in net.modules() if isinstance(m, Linear | Uncertainty) for p in m.parameters()
+    }
+    if not known.issuperset(trainable(net.parameters())):
+        raise TypeError(
+            "compare_sharing can draw new weights for Linear layers only. "
+            "Pass a function that builds the network."
+        )
+    return net
+
+
+def _summary(values: np.ndarray) -> tuple[float, float, int]:
+    """Mean, standard deviation and count, over the seeds whose test rows held a label."""
+    values = values[~np.isnan(values)]
+    mean = values.mean() if len(values) else np.nan
+    return mean, values.std(ddof=1) if len(values) > 1 else np.nan, len(values)
