@@ -68,6 +68,15 @@ def test_a_global_of_a_helper(monkeypatch):
     assert f(ONE).item() == 8
 
 
+def test_a_global_that_only_shares_a_name_with_an_attribute_may_change(monkeypatch):
+    f = warmed(lambda x: x.sum(), ONE)
+    before = f.native_calls
+    for k in range(5):
+        monkeypatch.setitem(globals(), "sum", k)
+        f(ONE)
+    assert f.native_calls == before + 5
+
+
 class Settings:
     rate = 2.0
 

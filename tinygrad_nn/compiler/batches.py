@@ -10,11 +10,10 @@ import numpy as np
 from ..engine import Tensor
 from ..engine.mode import mode
 from ..engine.tensor import wrap
-from .dispatch import CompileError, Jit
+from .dispatch import CompileError, Jit, Variants
 
 if TYPE_CHECKING:
     from .epoch import Epoch
-    from .native import NativeStep
 
 FEWEST_STEPS = 20  # "auto" does not even trace a step that will run fewer times
 
@@ -36,7 +35,7 @@ class BatchLoop:
         self.step, self.compile, self.passes = step, compile, passes
         self.arrays = [np.ascontiguousarray(array) for array in arrays]
         self.jit = Jit(step, _refuse if compile is True else lambda obstacle: None)
-        self.epochs: dict[int, Epoch] = {}  # by batch size
+        self.variants: dict[int, Variants] = {}  # by batch size
 
     @property
     def native_steps(self) -> int:
@@ -48,43 +47,46 @@ class BatchLoop:
             raise IndexError("A batch names a row that the data do not have.")
         whole = len(rows) - len(rows) % batch_size
         groups = [rows[:whole].reshape(-1, batch_size), rows[None, whole:]]
-        results = [self._run(batches) for batches in groups if batches.size]
+        results = [part for batches in groups if batches.size for part in self._run(batches)]
         self.passes -= 1
         return np.concatenate(results) if results else np.zeros((0, 0))
 
-    def _run(self, batches: np.ndarray) -> np.ndarray:
+    def _run(self, batches: np.ndarray) -> list[np.ndarray]:
         """Batches of one size, one in each line."""
         steps = len(batches) * max(self.passes, 1)
         if self.compile == "auto":
             self.jit.calls_to_come = steps
         eager = not self.compile or (self.compile == "auto" and steps < FEWEST_STEPS)
-        size, done = batches.shape[1], 0
-        results = np.zeros(
-            (len(batches), len(self.epochs[size].logs) if size in self.epochs else 0)
-        )
+        size, done, results = batches.shape[1], 0, []
         while done < len(batches):
-            epoch = self.epochs.get(size)
-            if epoch and not mode.observers and epoch.step.ready() and epoch.step.epoch:
-                count = epoch.run(batches[done:], results[done:])
-                done, self.jit.native_calls = done + count, self.jit.native_calls + count
+            if epoch := self._epoch(size):
+                results.append(epoch.run(batches[done:]))
+                count = len(results[-1])
+                done += count
+                self.jit.native_calls += count
+                self.variants[size].misses *= not count
                 if count == epoch.most or done == len(batches):
                     continue
             batch = [wrap(array[batches[done]]) for array in self.arrays]
-            numbers = [x.item() for x in (self.step if eager and not epoch else self.jit)(*batch)]
-            results = results if results.size else np.zeros((len(batches), len(numbers)))
-            results[done], done = numbers, done + 1
-            if self.jit.front and not eager:
-                self._adopt(self.jit.front, size)
+            numbers = (self.step if eager else self.jit)(*batch)
+            results.append(np.array([[number.item() for number in numbers]], float))
+            done += 1
+            if not eager:
+                self.variants[size] = self.jit.variants
         return results
 
-    def _adopt(self, step: NativeStep, size: int) -> None:
-        """Let the variant that has just run take the batches to come."""
-        from .epoch import Epoch, can_repeat
+    def _epoch(self, size: int) -> Epoch | None:
+        """The native loop of the variant that last ran, if it can take the batches to come."""
+        if size not in self.variants or not self.variants[size].native or mode.observers:
+            return None
+        step = self.variants[size].native[0]
+        if not step.ready():
+            return None
+        if step.epoch is None:
+            from .epoch import Epoch, can_repeat
 
-        if can_repeat(step):
-            if step.epoch is None:
-                step.epoch = Epoch(step, self.arrays)
-            self.epochs[size] = step.epoch
+            step.epoch = can_repeat(step) and Epoch(step, self.arrays)
+        return step.epoch or None
 
 
 def _refuse(obstacle: str) -> None:

@@ -59,7 +59,7 @@ class Jit:
         self.function, self.on_obstacle = function, on_obstacle
         self.known: dict[Hashable, Variants] = {}
         self.latest: Recording | None = None
-        self.front: NativeStep | None = None  # what the latest call ran, or compiled
+        self.variants = Variants()  # those of the latest call
         self.calls_to_come = math.inf
         self.native_calls = 0
         self.lock = threading.Lock()  # native steps own their memory, so one call at a time
@@ -73,17 +73,17 @@ class Jit:
             if options:
                 key += (signature(options, fed),)
             if (variants := self.known.get(key)) is None:
-                variants = self._new(key)
+                variants = self.variants = self._new(key)
                 if len(self.known) > PATIENCE:  # among so many, it may never come again
                     return self._plainly(args, options)
+            self.variants = variants
             for i, step in enumerate(variants.native):
                 if step.ready() and step.run(fed):
                     if i:
                         variants.native.insert(0, variants.native.pop(i))
-                    self.latest, self.front, variants.misses = step.recording, step, 0
+                    self.latest, variants.misses = step.recording, 0
                     self.native_calls += 1
                     return step.result()
-            self.front = None
             variants.misses += 1
             if variants.not_worth_it or not _try_again(variants.misses):
                 return self._plainly(args, options)
@@ -133,7 +133,6 @@ class Jit:
             step = NativeStep(recording)
             if gain > COMPILE_KERNEL * step.kernels_to_compile():
                 variants.native = [step, *variants.native][:MOST_VARIANTS]
-                self.front = step
                 return
         variants.not_worth_it = True
 

@@ -70,8 +70,8 @@ class Epoch:
         kernel = Gather(part.nbytes // len(part))
         return Part([Call(kernel, [*arguments, address(data), address(part)])], [], [part])
 
-    def run(self, rows: np.ndarray, results: np.ndarray) -> int:
-        """Do the batch in each line of `rows`, up to one that fails a check. Returns how many."""
+    def run(self, rows: np.ndarray) -> np.ndarray:
+        """The results of the batch in each line of `rows`, up to one that fails a check."""
         count, counters = min(len(rows), self.most), self.counters
         self.rows[:count] = rows[:count]
         # A step that calls NumPy comes back to Python anyway, so it is repeated from here.
@@ -79,8 +79,6 @@ class Epoch:
         while self.runner.run() and counters[0] < count:
             pass
         done = int(counters[0])
-        for column, log in enumerate(self.logs):
-            results[:done, column] = log[:done]
         if done:
             self.step.publish()
-        return done
+        return np.array([log[:done] for log in self.logs], float).T

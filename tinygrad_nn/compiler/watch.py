@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import dis
 import functools
 import gc
 import pickle
@@ -15,7 +16,7 @@ import random
 import sys
 import types
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from operator import is_
 from typing import Any
 
@@ -100,11 +101,12 @@ class Snapshot:
             if _in_library(item.__module__):
                 return inside
             self.holders.append(item)
-            used = set(_names_in(item.__code__))
-            names |= used
-            imported = [sys.modules.get(name) for name in used]  # by an import inside the function
+            used = _names_in(item.__code__)
+            names.update(name for _, name in used)
+            imported = [sys.modules.get(name) for op, name in used if op == "IMPORT_NAME"]
+            globals_ = {name for op, name in used if op in ("LOAD_GLOBAL", "STORE_GLOBAL")}
             inside += [item.__defaults__, item.__kwdefaults__, vars(item), *imported]
-            return inside + self._named(item.__globals__, used & item.__globals__.keys())
+            return inside + self._named(item.__globals__, globals_)
         if isinstance(item, type):
             if _in_library(item.__module__):
                 return []
@@ -139,11 +141,11 @@ def _in_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in LIBRARIES
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _names_in(inner)
+@functools.lru_cache(maxsize=1024)
+def _names_in(code: types.CodeType) -> set[tuple[str, str]]:
+    """Each name in a function's code, with the instruction that uses it."""
+    own = {(i.opname, i.argval) for i in dis.get_instructions(code) if i.opcode in dis.hasname}
+    return own.union(*(_names_in(x) for x in code.co_consts if isinstance(x, types.CodeType)))
 
 
 def _same(a: Any, b: Any) -> bool:
