@@ -34,7 +34,7 @@ _HOLDERS = (
     *(list, tuple, dict, set, frozenset, deque, types.CellType, types.MethodType, property),
     *(staticmethod, classmethod, functools.partial, types.SimpleNamespace, argparse.Namespace),
 )
-_BORDER = (object(),)
+_BORDER = (object(),)  # ends a list's contents, so that an item cannot slip into the next unseen
 
 
 class Snapshot:
@@ -111,7 +111,7 @@ class Snapshot:
             if _in_library(item.__module__):
                 return []
             (space,) = gc.get_referents(vars(item))
-            self.holders += [space, _BORDER]
+            self.holders.append(space)
             methods = [x for name, x in space.items() if callable(x) and name != "__init__"]
             return [*item.__bases__, *methods, *(x for k, x in space.items() if k[:2] != "__")]
         module = type(item).__module__
@@ -124,7 +124,7 @@ class Snapshot:
         ):
             getattr(item, "__dict__", None)  # Python makes this at first use
             if type(item) not in (tuple, types.MethodType):
-                self.holders += [item, _BORDER]
+                self.holders += [item, _BORDER] if isinstance(item, list | deque) else [item]
             return gc.get_referents(item)
         if hasattr(item, "__wrapped__"):
             return [item.__wrapped__]
