@@ -28,7 +28,7 @@ PATIENCE = 8  # traces in a row that lead nowhere, before tracing becomes occasi
 
 # Rough costs in seconds, which only decide whether `compile="auto"` compiles.
 EAGER_OPERATION, EAGER_WORK = 1.5e-6, 1e-11
-PLAN_OPERATION, COMPILE_KERNEL, LOAD_LLVM = 5e-5, 4e-3, 0.08
+PLAN_OPERATION, COMPILE_KERNEL, LOAD_LLVM = 2e-5, 2e-3, 0.05
 
 EVER_NEW = "keeps getting new shapes, numbers or objects as arguments. Pass numbers as 0-d arrays"
 UNSTEADY = (
