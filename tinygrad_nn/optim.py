@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from .engine import Array, Tensor, primitive
-from .engine.backward import topological_order
 from .engine.mode import mode
 from .engine.tensor import plain, wrap
 
@@ -223,16 +222,13 @@ def clip_grad_norm(params: Iterable[Tensor], limit: float) -> Tensor:
 
 
 def mark_unlabelled(loss: Tensor, unlabelled: Array) -> None:
-    """Tell the parameters behind a loss whether it had no label at all.
+    """Note on a loss whether it had no label at all. `backward()` tells the parameters behind it.
 
     The next step leaves alone those of them that got no gradient from elsewhere, so that momentum
-    and decay do not move a head that saw no data.
+    and decay do not move a head that saw no data. The note is forgotten with the gradient.
     """
     if loss.requires_grad and (mode.tracing or unlabelled):
-        for tensor in topological_order(loss):
-            if tensor.node is None:
-                earlier = tensor.unlabelled
-                tensor.unlabelled = unlabelled if earlier is None else earlier | unlabelled
+        loss.unlabelled = unlabelled
 
 
 @primitive(kind="opaque")

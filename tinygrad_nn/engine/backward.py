@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import functools
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -15,18 +16,24 @@ from .primitive import Node, as_tensor
 from .tensor import Array, Tensor, plain, wrap
 from .zeros import has_nan, without_false_nans
 
+# Each tensor behind an output, inputs first, with the tracked inputs of its node by position.
+Graph = dict[Tensor, dict[int, Tensor]]
+
 
 def backward(output: Tensor, grad: Any = None) -> None:
     """The work of `Tensor.backward`."""
     check_tracked(output)
+    tracing = mode.tracing
     with switched(recording=False):
-        gradients = backpropagate(output, seed_for(output, grad), on_tensors=mode.tracing)
+        gradients = backpropagate(output, seed_for(output, grad), on_tensors=tracing)
         for tensor, gradient in gradients.items():
-            gradient = gradient.detach() if mode.tracing else wrap(gradient)
-            if tensor.node is not None:
-                tensor._grad = gradient
-            else:
+            gradient = gradient.detach() if tracing else wrap(gradient)
+            if tensor.node is None:
                 tensor.grad = gradient if tensor.grad is None else tensor.grad + gradient
+            else:
+                tensor._grad = gradient
+                if tensor.unlabelled is not None:
+                    hand_down_note(tensor)
 
 
 def check_tracked(output: Tensor) -> None:
@@ -58,122 +65,163 @@ def backpropagate(
 ) -> dict[Tensor, Array]:
     """The gradient of `output` at each tensor behind it, or only on the way to `wanted`.
 
-    The rules run on arrays, or `on_tensors`, which records the gradient's own graph.
+    The rules run on arrays, or `on_tensors`, which records the gradient's own graph. A wanted
+    tensor that `output` does not depend on is left out.
     """
-    order = topological_order(output, wanted)
-    if not order:
-        return {}
+    graph = _graph(output, wanted)
     start = seed if on_tensors else plain(seed)
     with np.errstate(all="ignore"):
         if mode.tracing or not mode.observers:
             # 0 × inf is rare, so look for it only once a NaN has turned up.
-            gradients = _sweep(order, output, start, on_tensors, careful=False)
-            ends = [t for t in order if not mode.tracing or t.node is None or t in (wanted or ())]
-            if not any(has_nan(gradients[tensor]) for tensor in ends):
+            gradients = _sweep(graph, start, on_tensors, careful=False)
+            ends: Iterable[Array] = gradients.values()
+            if mode.tracing:  # a compiled step keeps no other gradients
+                kept = set(wanted or ())
+                ends = (g for t, g in gradients.items() if t.node is None or t in kept)
+            if not any(map(has_nan, ends)):
                 return gradients
-        return _sweep(order, output, start, on_tensors, careful=True)
+        return _sweep(graph, start, on_tensors, careful=True)
 
 
-def topological_order(output: Tensor, wanted: Collection[Tensor] | None = None) -> list[Tensor]:
-    """The tracked tensors behind `output`, inputs first: simply the order of their creation."""
-    oldest = min((tensor.serial for tensor in wanted or ()), default=0)
-    found, stack = {output}, [output]
-    while stack:
-        for _, operand in differentiable_inputs(stack.pop().node):
-            if operand not in found and operand.serial >= oldest:
-                found.add(operand)
-                stack.append(operand)
-    order = sorted(found, key=attrgetter("serial"))
-    if wanted is None:
-        return order
-    needed = set(wanted)
-    for tensor in order:
-        if any(operand in needed for _, operand in differentiable_inputs(tensor.node)):
-            needed.add(tensor)
-    return [tensor for tensor in order if tensor in needed]
-
-
-def differentiable_inputs(node: Node | None) -> Iterator[tuple[int, Tensor]]:
-    if node is not None:
-        for position, operand in enumerate(node.inputs):
-            if isinstance(operand, Tensor) and operand.requires_grad and node.op.has_rule(position):
-                yield position, operand
-
-
-def _sweep(
-    order: list[Tensor], output: Tensor, seed: Array, on_tensors: bool, careful: bool
-) -> dict[Tensor, Array]:
-    gradients: dict[Tensor, Array] = dict.fromkeys(order)
-    gradients[output] = seed
+def _sweep(graph: Graph, seed: Array, on_tensors: bool, careful: bool) -> dict[Tensor, Array]:
+    gradients: dict[Tensor, Array] = dict.fromkeys(graph)
+    if graph:
+        gradients[next(reversed(graph))] = seed
     # Reading one row costs one row, and so should its gradient: such reads are added in one go.
     reads: dict[Tensor, list[tuple[Array, Node, Sequence[Array]]]] = {}
-    for tensor in reversed(order):
-        if tensor in reads:
-            gradients[tensor] = _add(gradients[tensor], scatter_all(reads.pop(tensor)))
-        if (node := tensor.node) is None:
-            continue
+    for tensor, operands in reversed(graph.items()):
         upstream = gradients[tensor]
+        if reads and tensor in reads:
+            part = scatter_all(reads.pop(tensor))
+            upstream = gradients[tensor] = part if upstream is None else upstream + part
+        if not operands or (node := tensor.node) is None:
+            continue
         y, inputs = seen_by(tensor) if on_tensors else (node.value, node.input_values)
-        operands = {i: x for i, x in differentiable_inputs(node) if x in gradients}
-        if node.op is index and operands:
+        if node.op is index:
             reads.setdefault(operands[0], []).append((upstream, node, inputs))
             continue
         for position, part in contributions(node, operands, upstream, y, inputs, careful):
-            gradients[operands[position]] = _add(gradients[operands[position]], part)
+            total = gradients[operand := operands[position]]
+            gradients[operand] = part if total is None else total + part
     return gradients
-
-
-def _add(total: Array, contribution: Array) -> Array:
-    return contribution if total is None else total + contribution
 
 
 def contributions(
     node: Node, positions: Collection[int], g: Array, y: Array, inputs: Any, careful: bool = True
-) -> Iterator[tuple[int, Array]]:
+) -> list[tuple[int, Array]]:
     """Run the node's rules: what the upstream gradient `g` sends to the inputs at `positions`."""
     rules: Any = node.op.rules
     parts = rules[0](g, y, *inputs, **node.options) if node.op.kind == "variadic" else None
+    found = []
     for position in positions:
-        part = parts[position] if parts else rules[position](g, y, *inputs, **node.options)
-        if careful and not parts:
+        try:
+            part = parts[position] if parts else rules[position](g, y, *inputs, **node.options)
+        except Exception as error:
+            if not node.op.has_rule(position):
+                raise TypeError(
+                    f"{node.op.name} has no rule for input {position}, which needs a gradient. "
+                    "Give tn.primitive one rule for each input, or None where no gradient flows."
+                ) from None
+            error.add_note(f"This happened in the rule of {node.op.name} for input {position}.")
+            raise
+        if careful and part is not g and part is not None:
             part = without_false_nans(part, node, position, g, y, inputs)
-        if isinstance(g, Tensor):
-            part = as_tensor(part)
-        elif isinstance(part, Tensor) or not hasattr(part, "dtype"):
-            part = as_tensor(part)._read()
         value = node.input_values[position]
-        if part.shape != value.shape:
-            part = unbroadcast(part, value.shape, node, position)
-        if part.dtype != value.dtype:
-            part = part.astype(value.dtype)
+        if type(part) is not type(g) or part.shape != value.shape or part.dtype != value.dtype:
+            part = _fitted(part, isinstance(g, Tensor), node, position)
         for observer in mode.observers:
             observer.contributed(node, position, part)
-        yield position, part
+        found.append((position, part))
+    return found
+
+
+def _fitted(part: Any, on_tensors: bool, node: Node, position: int) -> Array:
+    """A rule's result in the type, shape and dtype of the input that it is for."""
+    if part is None:
+        raise TypeError(f"The rule of {node.op.name} for input {position} returned None.")
+    if on_tensors:
+        part = as_tensor(part)
+    elif isinstance(part, Tensor) or not hasattr(part, "dtype"):
+        part = as_tensor(part)._read()
+    value = node.input_values[position]
+    if part.shape != value.shape:
+        part = unbroadcast(part, value.shape, node, position)
+    return part if part.dtype == value.dtype else part.astype(value.dtype)
 
 
 def unbroadcast(part: Array, shape: tuple[int, ...], node: Node, position: int) -> Array:
     """An input that was repeated along an axis gets the sum of the gradient along it."""
-    extra = part.ndim - len(shape)
-    most = max(getattr(value, "ndim", 0) for value in (node.value, *node.input_values))
-    pairs = list(zip(shape, part.shape[extra:], strict=False))
-    if extra < 0 or part.ndim > most or any(size not in (1, got) for size, got in pairs):
+    axes = _repeated_axes(shape, part.shape, node.value.shape)
+    if axes is None:
+        axes = _repeated_axes(shape, part.shape, *map(np.shape, (node.value, *node.input_values)))
+    if axes is None:
         raise ValueError(
             f"The rule of {node.op.name} for input {position} returned shape {part.shape}, but "
             f"that input has shape {shape}. A rule must return the shape of its input."
         )
-    if extra:
-        part = part.sum(axis=tuple(range(extra)))
-    stretched = tuple(axis for axis, (size, got) in enumerate(pairs) if size != got)
+    added, stretched = axes
+    part = part.sum(axis=added) if added else part
     return part.sum(axis=stretched, keepdims=True) if stretched else part
+
+
+@functools.lru_cache(maxsize=1024)
+def _repeated_axes(shape: Any, got: Any, *others: Any) -> Any:
+    """The axes added and those stretched, if broadcasting with `others` turns `shape` to `got`."""
+    extra = len(got) - len(shape)
+    stretched = [i for i in range(-min(len(shape), len(got)), 0) if shape[i] != got[i]]
+    if extra < 0 or any(shape[i] != 1 for i in stretched):
+        return None
+    for i in (*range(-len(got), -len(shape)), *stretched):
+        if not any(len(other) >= -i and other[i] == got[i] for other in others):
+            return None
+    return tuple(range(extra)), tuple(i + len(shape) for i in stretched)
+
+
+def topological_order(output: Tensor, wanted: Collection[Tensor] | None = None) -> list[Tensor]:
+    """The tracked tensors behind `output`, inputs first: simply the order of their creation."""
+    return list(_graph(output, wanted))
+
+
+def _graph(output: Tensor, wanted: Collection[Tensor] | None) -> Graph:
+    oldest = min(tensor.serial for tensor in wanted) if wanted else 0
+    found: Graph = {}
+    waiting = [output]
+    while waiting:
+        if (tensor := waiting.pop()) not in found and tensor.serial >= oldest:
+            found[tensor] = operands = tracked_inputs(tensor.node)
+            waiting += operands.values()
+    order = sorted(found, key=attrgetter("serial"))
+    if wanted is None:
+        return {tensor: found[tensor] for tensor in order}
+    graph: Graph = {}
+    wanted = set(wanted)
+    for tensor in order:
+        operands = {position: x for position, x in found[tensor].items() if x in graph}
+        if operands or tensor in wanted:
+            graph[tensor] = operands
+    return graph
+
+
+def tracked_inputs(node: Node | None) -> dict[int, Tensor]:
+    """The inputs of a node that its gradient flows on to, by position."""
+    tracked = {}
+    if node is not None:
+        for position, x in enumerate(node.inputs):
+            if isinstance(x, Tensor) and x.requires_grad and position not in node.op.ruleless:
+                tracked[position] = x
+    return tracked
+
+
+def differentiable_inputs(node: Node | None) -> Iterable[tuple[int, Tensor]]:
+    return tracked_inputs(node).items()
 
 
 def seen_by(tensor: Tensor) -> tuple[Tensor, list[Any]]:
     """A node's result and inputs as Tensors, with the values that they had when it ran."""
 
     def as_it_was(x: Any, value: Array) -> Any:
-        if not isinstance(x, Tensor) or x._value is value:
-            return x
-        return alias(x, value, x.requires_grad)
+        unchanged = not isinstance(x, Tensor) or (x._value is value and not x._lent)
+        return x if unchanged else alias(x, value, x.requires_grad)
 
     node = tensor.node
     assert node is not None
@@ -182,7 +230,12 @@ def seen_by(tensor: Tensor) -> tuple[Tensor, list[Any]]:
 
 def alias(x: Tensor, value: Array, requires_grad: bool) -> Tensor:
     """A new tensor that holds `value` and hands its gradient on to `x`."""
-    tensor = wrap(value)
-    tensor.node = Node(identity, [x], [value], {}, value, None)
-    tensor.requires_grad = requires_grad
-    return tensor
+    return wrap(value, Node(identity, [x], [value], {}, value, None), requires_grad)
+
+
+def hand_down_note(loss: Tensor) -> None:
+    """Tell the leaves behind a loss whether it had no label at all. See optim.mark_unlabelled."""
+    for tensor in topological_order(loss):
+        if tensor.node is None:
+            earlier = tensor.unlabelled
+            tensor.unlabelled = loss.unlabelled if earlier is None else earlier | loss.unlabelled

@@ -199,14 +199,14 @@ def _is_wrong(node: Node, position: int, rtol: float, atol: float) -> bool:
 
 @contextmanager
 def _in_float64(variables: dict[Tensor, str]) -> Iterator[None]:
-    before = [(x, x._value, x._lent, x.requires_grad, x.unlabelled) for x in variables]
+    before = [(x, x._value, x._lent, x.requires_grad) for x in variables]
     for x in variables:
         x._value, x._lent, x.requires_grad = np.array(x._value, np.float64, order="C"), False, True
     try:
         yield
     finally:
         for x, *state in before:
-            x._value, x._lent, x.requires_grad, x.unlabelled = state
+            x._value, x._lent, x.requires_grad = state
 
 
 def _variables(inputs: tuple[Any, ...]) -> tuple[Any, dict[Tensor, str]]:

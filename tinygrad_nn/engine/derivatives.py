@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .backward import alias, backpropagate, check_tracked, differentiable_inputs, seed_for
+from .backward import alias, backpropagate, check_tracked, seed_for, tracked_inputs
 from .mode import mode, switched
 from .ops.shapes import stack
 from .primitive import as_tensor
@@ -163,7 +163,7 @@ def _depends_on_outside(y: Tensor, start: int) -> bool:
         tensor = waiting.pop()
         if tensor.serial < start or tensor.node is None:
             return True
-        for _, operand in differentiable_inputs(tensor.node):
+        for operand in tracked_inputs(tensor.node).values():
             if operand not in seen:
                 seen.add(operand)
                 waiting.append(operand)

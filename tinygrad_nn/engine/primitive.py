@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from .mode import mode
+from .operators import FUNCTIONS
 from .tensor import Array, Tensor, wrap
 
 Rule = Callable[..., Array]
@@ -19,6 +21,7 @@ Rule = Callable[..., Array]
 # "opaque": the function does more than compute, so only ever call it on real arrays.
 Kind = Literal["plain", "variadic", "bilinear", "matrix", "opaque"]
 
+_TENSOR_OR_LIST = (Tensor, list, tuple)
 PRIMITIVES: list[Primitive] = []  # the library's own, for tests and docs to walk
 
 
@@ -38,52 +41,58 @@ class Primitive:
     """An operation that records itself on Tensors. On arrays it is the plain function."""
 
     def __init__(self, function: Callable[..., Array], rules: Sequence[Rule | None], kind: Kind):
+        if not callable(function):
+            raise TypeError("primitive takes the rules first: @tn.primitive(lambda g, y, x: ...).")
         functools.update_wrapper(self, function, updated=())
-        self.name: str = function.__name__.strip("_")
+        self.name: str = getattr(function, "__name__", "primitive").strip("_")
         self.function, self.rules, self.kind = function, rules, kind
+        if getattr(function, "__defaults__", None) or getattr(function, "__kwdefaults__", None):
+            self.rules = [rule and _with_defaults(rule, function) for rule in rules]
+        # The positions of the inputs that no gradient flows to. With no rules, that is all.
+        self.ruleless: Container[int] = {i for i, rule in enumerate(rules) if rule is None}
+        if not rules:
+            self.ruleless = range(sys.maxsize)
         if (self.__module__ or "").startswith("tinygrad_nn."):
             PRIMITIVES.append(self)
 
     def __call__(self, *operands: Any, **options: Any) -> Any:
-        if options and any(isinstance(option, Tensor) for option in options.values()):
-            return self._call_by_position(operands, options)
+        for name, option in options.items() if options else ():
+            if isinstance(option, Tensor):
+                return self._call_by_position(operands, options)
+            if isinstance(option, np.ndarray | list):
+                options[name] = option.copy()  # so that later changes cannot reach the graph
         for operand in operands:
-            if isinstance(operand, Tensor):
+            if isinstance(operand, _TENSOR_OR_LIST):
                 break
         else:
-            if not any(isinstance(operand, list | tuple) for operand in operands):
-                return self.function(*operands, **options)
+            return self.function(*operands, **options)
+        if not isinstance(operand, Tensor) and not _holds_tensor(operands):
             arrays = (as_array(x) if isinstance(x, list | tuple) else x for x in operands)
-            return self(*arrays, **options)
+            return self.function(*arrays, **options)
 
-        inputs: list[Any] = []
-        values: list[Array] = []
+        observers = mode.observers
+        inputs, values = list(operands), list(operands)
         tracked = recorded = False
-        for operand in operands:
-            if not isinstance(operand, Tensor) and type(operand) not in (float, int):
-                operand = _as_operand(operand)
-            if isinstance(operand, Tensor):
-                if operand.requires_grad and self.has_rule(len(inputs)):
+        for position, x in enumerate(operands):
+            if type(x) is not float and not isinstance(x, Tensor):
+                x = inputs[position] = values[position] = _as_operand(x)
+            if isinstance(x, Tensor):
+                values[position] = x._read() if observers or x._lent else x._value
+                if x.requires_grad and position not in self.ruleless:
                     tracked = True
                 # Masks and named data get no gradient, but formulas need to know their origin.
-                elif operand.requires_grad or operand.node or operand.name:
+                elif x.requires_grad or x.node or x.name:
                     recorded = True
-                values.append(operand._read())
-            else:
-                values.append(operand)
-            inputs.append(operand)
 
         value = self.function(*values, **options)
-        if not hasattr(value, "dtype") or isinstance(value, Tensor):
+        if isinstance(value, Tensor) or not hasattr(value, "dtype") or value.dtype.kind == "c":
             value = Tensor(value)._read()
         node = Node(self, inputs, values, options, value, mode.call)
-        for observer in mode.observers:
+        for observer in observers:
             observer.applied(node)
-        result = wrap(node.value)
         if (tracked or recorded) and mode.recording:
-            result.node = node
-            result.requires_grad = tracked and value.dtype.kind == "f"
-        return result
+            return wrap(node.value, node, tracked and value.dtype.kind == "f")
+        return wrap(node.value)
 
     def _call_by_position(self, operands: Sequence[Any], options: dict[str, Any]) -> Any:
         """Rules go by position, so `f(x=tensor)` has to become `f(tensor)`."""
@@ -93,9 +102,9 @@ class Primitive:
         return self(*operands, options.pop(names[0]), **options)
 
     def has_rule(self, position: int) -> bool:
-        if position < len(self.rules):
-            return self.rules[position] is not None
-        return self.kind == "variadic"
+        return position not in self.ruleless and (
+            position < len(self.rules) or self.kind == "variadic"
+        )
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -118,14 +127,25 @@ def primitive(*rules: Rule | None, kind: Kind = "plain") -> Callable[[Rule], Pri
     return lambda function: Primitive(function, rules, kind)
 
 
+def _with_defaults(rule: Rule, function: Callable[..., Array]) -> Rule:
+    """`rule`, given the function's defaults for those of its arguments that a call left out."""
+    wanted, signature = inspect.signature(rule).parameters, inspect.signature(function)
+
+    def completed(g: Array, y: Array, *inputs: Array, **options: Any) -> Array:
+        given = signature.bind(*inputs, **options).arguments
+        left_out = [p for name, p in signature.parameters.items() if name not in given]
+        defaults = {p.name: p.default for p in left_out if p.name in wanted}
+        return rule(g, y, *inputs, **defaults, **options)
+
+    return completed
+
+
 def as_array(data: Any) -> Array:
     """`data` as one array, or as one Tensor if it is one or holds any."""
     if hasattr(data, "__array_function__") or isinstance(data, np.generic):
         return data
     if _holds_tensor(data):
-        items = [item if type(item) in (int, float) else as_tensor(item) for item in data]
-        dtype = np.result_type(*(getattr(item, "dtype", item) for item in items))
-        return np.stack([as_tensor(item, dtype) for item in items])
+        return FUNCTIONS[np.stack](data)
     return Tensor(data)._read()
 
 
@@ -147,6 +167,6 @@ def _holds_tensor(data: Any) -> bool:
 def _as_operand(operand: Any) -> Any:
     if isinstance(operand, np.floating | np.integer | np.bool_):
         return operand.item()  # a Python number never widens float32
-    if operand is None or isinstance(operand, bool | str):
+    if operand is None or isinstance(operand, int | str | slice) or callable(operand):
         return operand
     return as_tensor(operand)  # a copy, so that later changes cannot reach the graph

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+import sys
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
+from .arrays import not_real, real_array
 from .mode import Event, mode
 from .operators import Operators
 
@@ -41,6 +44,14 @@ class Tensor(Operators):
         "serial",
         "unlabelled",
     )
+    _value: Array
+    _lent: bool  # might someone outside hold `_value`, and write into it?
+    _grad: Tensor | None
+    name: str | None
+    node: Node | None  # how it was computed, or None for a leaf
+    requires_grad: bool
+    serial: int  # a result's is higher than its inputs'
+    unlabelled: Array  # a loss's note to the optimiser: see optim.mark_unlabelled
 
     def __init__(
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
@@ -50,20 +61,8 @@ class Tensor(Operators):
             if dtype is not None:
                 raise TypeError(f"A {value.dtype} tensor has no gradient. Use a float dtype.")
             value = value.astype(np.float64)
-        self._start(value)
-        self.requires_grad = requires_grad
-        self.name = name
+        wrap(value, None, requires_grad, self).name = name
         self._notify("create")
-
-    def _start(self, value: Array) -> None:
-        self._value = value
-        self._lent = False
-        self._grad: Tensor | None = None
-        self.requires_grad = False
-        self.name = None
-        self.node: Node | None = None  # None for a leaf
-        self.serial = next(_serials)  # a result's is higher than its inputs'
-        self.unlabelled: Array = None  # a loss's note to the optimiser: see optim.mark_unlabelled
 
     def _notify(self, event: Event) -> None:
         for observer in mode.observers:
@@ -73,6 +72,8 @@ class Tensor(Operators):
         """The present value, as an array that will never change."""
         if mode.observers:
             self._notify("read")
+        if self._lent and sys.getrefcount(self._value) == 2:  # the borrower has let go
+            self._lent = False
         return self._value.copy() if self._lent else self._value
 
     # Gradients
@@ -88,12 +89,15 @@ class Tensor(Operators):
     def grad(self, gradient: Any) -> None:
         if mode.observers:
             self._notify("write grad")
-        if gradient is not None:
-            gradient = gradient if isinstance(gradient, Tensor) else Tensor(gradient)
+        if gradient is None:
+            self.unlabelled = None
+        else:
+            # A tensor of its own, so that changing one gradient never changes another.
+            gradient = gradient.detach() if isinstance(gradient, Tensor) else Tensor(gradient)
             if gradient.shape != self.shape:
                 raise ValueError(f".grad must have shape {self.shape}, not {gradient.shape}.")
-            if gradient.requires_grad or gradient.dtype != self.dtype:
-                gradient = gradient.detach().astype(self.dtype)
+            if gradient.dtype != self.dtype:
+                gradient = gradient.astype(self.dtype)
         self._grad = gradient
 
     def backward(self, grad: Any = None) -> None:
@@ -117,24 +121,26 @@ class Tensor(Operators):
         """The array inside, to read or to change in place: `w.data -= 0.1 * w.grad`."""
         self._notify("leave")
         if not self._lent:
-            self._value, self._lent = _numbers(self._value, None, scalar=False), True
+            self._value, self._lent = np.array(self._value), True
         return self._value
 
     @data.setter
     def data(self, data: Any) -> None:
         if data is not self._value:
             self._notify("leave")
-            data = data.detach() if isinstance(data, Tensor) else data
-            self._value, self._lent = _numbers(data, self.dtype), False
+            self._value, self._lent = self._fitting(data), False
 
     def assign(self, new: Array) -> None:
         """Take a new value, keeping shape and dtype. Graphs already recorded keep the old one."""
+        self._write(self._fitting(new))
+
+    def _fitting(self, new: Array) -> Array:
         new = new if isinstance(new, Tensor) else Tensor(new)
         if new.dtype != self.dtype:
             new = new.detach().astype(self.dtype)
         if new.shape != self.shape:
             raise ValueError(f"A tensor of shape {self.shape} cannot take shape {new.shape}.")
-        self._write(new._read())
+        return new._read()
 
     def _write(self, value: Array) -> None:
         if mode.observers:
@@ -169,9 +175,6 @@ class Tensor(Operators):
             )
         return self.numpy()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self._untracked(), dtype)
-
     def __bool__(self) -> bool:
         self._notify("branch")
         return bool(self._value)
@@ -182,20 +185,43 @@ class Tensor(Operators):
         notes += f", name={self.name!r}" if self.name is not None else ""
         return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}{notes})"
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        """Copies and pickles hold the value and leave the graph behind."""
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the value, and leaves the graph behind."""
         self._notify("leave")
-        return self._read(), self.requires_grad and self.node is None, self.name, self._grad
+        attributes, slots = cast(Any, object.__getstate__(self))  # a subclass may add to both
+        return {
+            **(attributes or {}),
+            **{key: slots[key] for key in slots.keys() - {"_lent", "node", "serial", "unlabelled"}},
+            "_value": self._read(),
+            "_grad": None if self._grad is None or self.node else self._grad.detach(),
+            "requires_grad": self.requires_grad and self.node is None,
+        }
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._start(state[0])
-        self.requires_grad, self.name, self._grad = state[1:]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        wrap(None, None, False, self)
+        for key, value in state.items():
+            setattr(self, key, value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        """The copy of a leaf is a new leaf. That of a tracked result stays in the graph."""
+        if self.requires_grad and self.node is not None:
+            return self.copy()
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
+
+    def __copy__(self) -> Tensor:
+        return self.__deepcopy__({})
 
 
-def wrap(value: Array) -> Tensor:
+def wrap(
+    value: Array, node: Node | None = None, requires_grad: bool = False, blank: Any = None
+) -> Tensor:
     """A Tensor around an array that nobody will change, without the copy."""
-    tensor = object.__new__(Tensor)
-    tensor._start(value)
+    tensor = object.__new__(Tensor) if blank is None else blank
+    tensor._value, tensor._lent = value, False
+    tensor.node, tensor.requires_grad, tensor.serial = node, requires_grad, next(_serials)
+    tensor._grad = tensor.name = tensor.unlabelled = None
     return tensor
 
 
@@ -207,17 +233,13 @@ def plain(tensor: Tensor) -> Array:
     return tensor.detach() if mode.tracing else tensor._read()
 
 
-def _numbers(data: Any, dtype: Any, scalar: bool = True) -> Array:
+def _numbers(data: Any, dtype: Any) -> Array:
     """A private copy of `data`. One number stays a NumPy scalar, whose arithmetic is quick."""
     if isinstance(data, Tensor) and not data.requires_grad:
         return (data if dtype is None else data.astype(dtype))._read()
-    value = np.array(data)
-    if value.dtype.kind == "O":  # None in a list is a gap; DataFrames of mixed dtypes land here
-        value = value.astype(np.float64)
-    if value.dtype.kind not in "fiub":
-        raise TypeError(
-            f"A tensor holds real numbers, but got {value.dtype}. "
-            "Encode text as numbers, and keep a complex number as two real ones."
-        )
-    value = value if dtype is None else value.astype(dtype, copy=False)
-    return value[()] if scalar and value.ndim == 0 else value
+    value = real_array(data)
+    if dtype is not None and value.dtype != dtype:
+        if np.dtype(dtype).kind not in "fiub":
+            raise not_real(np.dtype(dtype))
+        value = value.astype(dtype)
+    return value[()] if value.ndim == 0 else value

@@ -12,15 +12,29 @@ from typing import Any
 
 import numpy as np
 
+from .mode import mode
 from .primitive import Node
 from .tensor import Array, Tensor
 
+# Their rules only move the gradient, so they make no NaN.
+_MOVES = ("concatenate", "reshape", "transpose", "index", "scatter", "sum", "cumsum", "where")
+# Their rules drop entries by multiplying by 0, which must stop even an infinite gradient.
+_SELECTIONS = ("relu", "max", "min")
+
 
 def has_nan(x: Array) -> bool:
+    if isinstance(x, float):
+        return x != x
     if isinstance(x, Tensor):
         return bool(np.isnan(x).any())
-    total = np.vdot(x, x) if x.ndim else x  # far quicker than isnan(x).any()
+    flat = x.ravel("K")
+    total = np.vdot(flat, flat)  # far quicker than isnan(x).any()
     return bool(total != total)
+
+
+def times(g: Array, factor: Array) -> Array:
+    """g × factor under the policy, for rules that add up such products themselves."""
+    return np.where((g == 0) & ~np.isfinite(factor), 0, g * factor)
 
 
 def without_false_nans(
@@ -29,17 +43,23 @@ def without_false_nans(
     """`part`, the result of a rule, with the NaNs that come from a zero in `g` put right."""
     rules: Any = node.op.rules
 
-    def rule(g: Array, inputs: Sequence[Array]) -> Array:
+    def run(g: Array, inputs: Sequence[Array] = inputs) -> Array:
+        if node.op.kind == "variadic":
+            return rules[0](g, y, *inputs, **node.options)[position]
         return rules[position](g, y, *inputs, **node.options)
 
+    if node.op.name in _MOVES or not (mode.tracing or np.isnan(part).any()):
+        return part
     if node.op.kind == "bilinear":
         # Each entry is a sum of products. It is a true NaN if a nonzero g meets a bad factor.
         bad = [~np.isfinite(x) for x in inputs]
-        meets = rule((g != 0).astype(g.dtype), [mask.astype(g.dtype) for mask in bad]) > 0
-        clean = rule(g, [np.where(mask, 0, x) for mask, x in zip(bad, inputs, strict=True)])
+        meets = run((g != 0).astype(g.dtype), [mask.astype(g.dtype) for mask in bad]) > 0
+        clean = run(g, [np.where(mask, 0, x) for mask, x in zip(bad, inputs, strict=True)])
         return np.where(np.isnan(part) & ~meets, clean, part)
-    undefined = np.isnan(rule(np.where(False, g, 0), inputs))
-    return np.where(np.isnan(part) & undefined & _silent(g, np.shape(part), node), 0, part)
+    false = np.isnan(run(np.where(False, g, 0))) & _silent(g, np.shape(part), node)
+    if node.op.name in _SELECTIONS:
+        false = false | (run(np.where(np.isinf(g), 1, g)) == 0)
+    return np.where(np.isnan(part) & false, 0, part)
 
 
 def _silent(g: Array, shape: tuple[int, ...], node: Node) -> Array:
@@ -49,8 +69,11 @@ def _silent(g: Array, shape: tuple[int, ...], node: Node) -> Array:
         batch = max(len(shape) - 2, 0)
         zero = zero.all(axis=tuple(range(batch, g.ndim)))
         return zero.reshape(zero.shape + (1,) * (len(shape) - zero.ndim))
-    if axis is not None and g.ndim < len(shape):
-        return np.expand_dims(zero, axis)
-    if axis is not None:
-        return zero.all(axis=axis, keepdims=True)
-    return zero if g.shape == shape and "axis" not in node.options else zero.all()
+    if axis is None and g.shape == shape and "axis" not in node.options:
+        return zero  # entry by entry
+    if axis is not None and g.ndim:
+        lined_up = g.ndim == len(shape)
+        return zero.all(axis=axis, keepdims=True) if lined_up else np.expand_dims(zero, axis)
+    if g.shape == shape[: g.ndim] and "axis" not in node.options:  # one result for each row
+        return zero.reshape(g.shape + (1,) * (len(shape) - g.ndim))
+    return zero.all()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..operators import implements
 from ..primitive import as_array, primitive
 from ..tensor import Array
 from .elementwise import sin, tanh
@@ -168,6 +169,28 @@ def _logsumexp(x: Array, *, axis: Any, keepdims: bool) -> Array:
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))), without overflow. Like `sum`, it takes all entries by default."""
     return _logsumexp(as_array(x), axis=axis, keepdims=keepdims)
+
+
+implements(np.logaddexp.reduce)(logsumexp)
+
+
+def _gap(a: Array, b: Array) -> Array:
+    return np.where(np.isinf(a) & (a == b), 0, a - b)  # two equal infinities are a tie
+
+
+@implements(np.logaddexp)
+@primitive(lambda g, y, a, b: g * sigmoid(_gap(a, b)), lambda g, y, a, b: g * sigmoid(_gap(b, a)))
+def logaddexp(a: Array, b: Array) -> Array:
+    return np.logaddexp(a, b)
+
+
+@implements(np.logaddexp2)
+@primitive(
+    lambda g, y, a, b: g * sigmoid(_gap(a, b) * math.log(2)),
+    lambda g, y, a, b: g * sigmoid(_gap(b, a) * math.log(2)),
+)
+def logaddexp2(a: Array, b: Array) -> Array:
+    return np.logaddexp2(a, b)
 
 
 ACTIVATIONS: dict[str, Callable[..., Array]] = {

@@ -32,15 +32,21 @@ def index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
 def scatter(x: Array, *arrays: Array, key: tuple[Any, ...], shape: tuple[int, ...]) -> Array:
     """Zeros of the given shape, with `x` added in at `key`."""
     result = np.zeros_like(x, shape=shape, order="C")
-    if arrays:
-        np.add.at(result, filled(key, arrays), x)  # an entry picked twice gets both
+    if all(array.dtype == bool for array in arrays):
+        result[filled(key, arrays)] = x
+    elif key == (ARRAY,) and result.ndim > 1 and result.size:  # add.at is quickest on flat places
+        width = result.size // len(result)
+        places = arrays[0].astype(np.intp)[..., None] * width + np.arange(width, like=result)
+        np.add.at(result.reshape(-1), places.ravel(), x.ravel())
     else:
-        result[key] = x
+        np.add.at(result, filled(key, arrays), x)  # an entry picked twice gets both
     return result
 
 
 @implements(operator.getitem)
 def getitem(x: Array, key: Any) -> Array:
+    if type(key) is int:
+        return index(x, key=(key,))
     parts = [_key_part(part) for part in (key if isinstance(key, tuple) else (key,))]
     arrays = [part for part in parts if hasattr(part, "shape")]
     return index(x, *arrays, key=tuple(ARRAY if hasattr(p, "shape") else p for p in parts))
@@ -62,11 +68,12 @@ def _key_part(part: Any) -> Any:
 
 def scatter_all(reads: list[tuple[Array, Node, Sequence[Array]]]) -> Array:
     """The sum of the index rule over many reads of one tensor, each `(g, node, inputs)`."""
+    rule: Any = index.rules[0]
     g, node, inputs = reads[0]
     if len(reads) == 1:
-        return _scatter_back(g, None, *inputs, **node.options)
+        return rule(g, None, *inputs, **node.options)
     x = inputs[0]
     places = np.arange(x.size).reshape(x.shape)
     picked = [index(places, *inputs[1:], **node.options).ravel() for _, node, inputs in reads]
     g = np.concatenate([g.ravel() for g, _, _ in reads])
-    return _scatter_back(g, None, x.ravel(), np.concatenate(picked), key=(ARRAY,)).reshape(x.shape)
+    return rule(g, None, x.ravel(), np.concatenate(picked), key=(ARRAY,)).reshape(x.shape)

@@ -11,13 +11,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..operators import implements, refuse_out
 from ..primitive import Primitive, as_array, primitive
 from ..tensor import Array
+from .elementwise import over
 
 
 def kept(reduced: Array, axis: Any, keepdims: bool) -> Array:
     """A reduction's result with its axes back as ones, so that it lines up with the input."""
-    return (
-        reduced if keepdims or axis is None or not reduced.ndim else np.expand_dims(reduced, axis)
-    )
+    lined_up = keepdims or axis is None or not reduced.ndim
+    return reduced if lined_up else np.expand_dims(reduced, axis)
 
 
 def axes_of(a: Array, axis: Any) -> tuple[int, ...]:
@@ -75,7 +75,7 @@ def _min(x: Array, *, axis: Any, keepdims: bool) -> Array:
     return x.min(axis=axis, keepdims=keepdims)
 
 
-def _product_of_the_others(x: Array) -> Array:
+def product_of_the_others(x: Array) -> Array:
     """For each entry, what comes before it in its row times what comes after. No 0 / 0 arises."""
     ones = np.ones((*x.shape[:-1], 1), x.dtype)
     before = np.cumprod(np.concatenate([ones, x], -1), -1)[..., :-1]
@@ -83,21 +83,15 @@ def _product_of_the_others(x: Array) -> Array:
     return before * after[..., ::-1]
 
 
-@primitive(lambda g, y, x, axis: g[..., None] * _product_of_the_others(x))
+@primitive(lambda g, y, x, axis: g[..., None] * product_of_the_others(x))
 def _prod(x: Array, *, axis: int) -> Array:
     return x.prod(axis=axis)
 
 
-def _over_length(x: Array, length: Array) -> Array:
-    return np.where(length == 0, 0, x / np.where(length == 0, 1, length))
-
-
 @primitive(
-    lambda g, y, x, axis, keepdims: (
-        kept(g, axis, keepdims) * _over_length(x, kept(y, axis, keepdims))
-    )
+    lambda g, y, x, axis, keepdims: kept(g, axis, keepdims) * over(x, kept(y, axis, keepdims))
 )
-def _norm(x: Array, *, axis: Any, keepdims: bool) -> Array:
+def norm(x: Array, *, axis: Any, keepdims: bool) -> Array:
     """√Σx², whose gradient at 0 is 0, like that of abs."""
     return np.sqrt((x * x).sum(axis=axis, keepdims=keepdims))
 
@@ -199,4 +193,4 @@ def _spread(function: Any, finish: Callable[..., Array]) -> Any:
 
 
 var = _spread(np.var, lambda deviations, n, **how: _sum(deviations**2, **how) / n)
-std = _spread(np.std, lambda deviations, n, **how: _norm(deviations, **how) / n**0.5)
+std = _spread(np.std, lambda deviations, n, **how: norm(deviations, **how) / n**0.5)

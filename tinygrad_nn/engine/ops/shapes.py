@@ -1,5 +1,6 @@
 """Operations that move entries and change none. Each rule moves the gradient back."""
 
+import operator
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -7,15 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..operators import implements
+from ..operators import implements, refuse_out
 from ..primitive import as_array, primitive
-from ..tensor import Array
+from ..tensor import Array, Tensor
 
 
-@implements(np.positive, np.copy)
+@implements(np.positive)
 @primitive(lambda g, y, x: g)
 def identity(x: Array) -> Array:
     return x
+
+
+@implements(np.copy)
+def copy(a: Array, order: str = "K") -> Array:
+    return identity(a) if isinstance(a, Tensor) else np.array(a)
 
 
 @primitive(lambda g, y, x, dtype: g)
@@ -24,8 +30,8 @@ def _astype(x: Array, *, dtype: Any) -> Array:
 
 
 @implements(np.astype)
-def astype(x: Array, dtype: Any) -> Array:
-    return _astype(x, dtype=np.dtype(dtype))
+def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+    return _astype(as_array(x), dtype=np.dtype(dtype))
 
 
 @primitive(lambda g, y, x, shape: g.reshape(x.shape))
@@ -34,17 +40,26 @@ def _reshape(x: Array, *, shape: Any) -> Array:
 
 
 @implements(np.reshape)
-def reshape(a: Array, shape: Any) -> Array:
-    return _reshape(a, shape=tuple(shape) if np.iterable(shape) else (shape,))
+def reshape(a: Array, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+    if order == "F":
+        return reshape(as_array(a).T, _as_shape(shape)[::-1]).T
+    if order != "C":
+        raise TypeError(f"A tensor has no memory layout, so order is 'C' or 'F', not {order!r}.")
+    return _reshape(as_array(a), shape=_as_shape(shape))
+
+
+def _as_shape(shape: Any) -> tuple[int, ...]:
+    return tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
 
 
 @implements(np.ravel)
-def ravel(a: Array) -> Array:
-    return reshape(a, -1)
+def ravel(a: Array, order: str = "C") -> Array:
+    return reshape(a, (-1,), order)
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Array, axis: Any) -> Array:
+    a = as_array(a)
     ndim = a.ndim + np.size(axis)
     new, sizes = normalize_axis_tuple(axis, ndim), iter(a.shape)
     return reshape(a, [1 if i in new else next(sizes) for i in range(ndim)])
@@ -57,18 +72,19 @@ def _transpose(x: Array, *, axes: tuple[int, ...]) -> Array:
 
 @implements(np.transpose)
 def transpose(a: Array, axes: Any = None) -> Array:
+    a = as_array(a)
     axes = range(a.ndim)[::-1] if axes is None else axes
     return _transpose(a, axes=normalize_axis_tuple(axes, a.ndim))
 
 
 @implements(np.swapaxes)
 def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
-    axes = list(range(a.ndim))
+    axes = list(range(as_array(a).ndim))
     axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
     return transpose(a, axes)
 
 
-@implements(np.matrix_transpose)
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Array) -> Array:
     return swapaxes(x, -1, -2)
 
@@ -80,7 +96,7 @@ def _broadcast_to(x: Array, *, shape: tuple[int, ...]) -> Array:
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Array, shape: Any) -> Array:
-    return _broadcast_to(array, shape=tuple(shape) if np.iterable(shape) else (shape,))
+    return _broadcast_to(as_array(array), shape=_as_shape(shape))
 
 
 def _split(g: Array, y: Array, *parts: Array, axis: int) -> list[Array]:
@@ -94,15 +110,41 @@ def _concatenate(*parts: Array, axis: int) -> Array:
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
-    parts = [as_array(part) for part in arrays]
-    return _concatenate(*parts, axis=normalize_axis_index(axis, parts[0].ndim))
+def concatenate(
+    arrays: Sequence[Array], axis: int | None = 0, out: None = None, *, dtype: Any = None
+) -> Array:
+    refuse_out(out)
+    parts = [as_array(part) if axis is not None else ravel(part) for part in arrays]
+    if not parts:
+        raise ValueError("There is nothing to join. Pass at least one array.")
+    joined = _concatenate(*parts, axis=normalize_axis_index(axis or 0, parts[0].ndim))
+    return joined if dtype is None else astype(joined, dtype)
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
-    return concatenate([np.expand_dims(as_array(part), axis) for part in arrays], axis)
+def stack(arrays: Sequence[Array], axis: int = 0, out: None = None, *, dtype: Any = None) -> Array:
+    parts = same_precision(arrays)
+    if len({part.shape for part in parts}) > 1:
+        shapes = ", ".join(map(str, dict.fromkeys(part.shape for part in parts)))
+        raise ValueError(f"Only arrays of one shape can be stacked, but got {shapes}.")
+    return concatenate([np.expand_dims(part, axis) for part in parts], axis, out, dtype=dtype)
 
 
-for _query in (np.shape, np.ndim, np.size):
-    implements(_query)(lambda a, *args, query=_query: query(a._value, *args))
+def same_precision(items: Sequence[Array]) -> list[Array]:
+    """Each item as an array or a Tensor. A Python number among them never widens float32."""
+    items = [x if type(x) in (int, float) else as_array(x) for x in items]
+    dtype = np.result_type(bool, *(getattr(x, "dtype", x) for x in items))
+    return [x if hasattr(x, "dtype") else np.asarray(x, dtype) for x in items]
+
+
+def _about_the_form(function: Any) -> None:
+    """These functions ask for shapes and dtypes, and never look at a value."""
+
+    def form(x: Any) -> Any:
+        return np.broadcast_to(x.dtype.type(0), x.shape) if isinstance(x, Tensor) else x
+
+    implements(function)(lambda *args, **options: function(*map(form, args), **options))
+
+
+for _function in (np.shape, np.ndim, np.size, np.result_type):
+    _about_the_form(_function)
