@@ -68,6 +68,18 @@ def absolute(x: Array) -> Array:
     return np.abs(x)
 
 
+@implements(np.reciprocal)
+@primitive(lambda g, y, x: -g * y**2)
+def reciprocal(x: Array) -> Array:
+    return np.reciprocal(x)
+
+
+@implements(np.square)
+@primitive(lambda g, y, x: g * 2 * x)
+def square(x: Array) -> Array:
+    return np.square(x)
+
+
 @implements(np.sqrt)
 @primitive(lambda g, y, x: g / (2 * y))
 def sqrt(x: Array) -> Array:
@@ -308,8 +320,6 @@ def _composed(function: Any, formula: Any) -> None:
     implements(function)(lambda *xs: formula(*map(_operand, xs)))
 
 
-_composed(np.square, lambda x: x**2)
-_composed(np.reciprocal, lambda x: (1 / x).astype(x.dtype) if _is_integer(x) else 1 / x)
 _composed(np.float_power, lambda a, b: astype(a, np.float64) ** b)
 _composed(np.ldexp, lambda x, n: x * np.exp2(astype(n, np.float64)).astype(np.result_type(x, 1.0)))
 _composed(np.deg2rad, lambda x: x * (math.pi / 180))
@@ -326,7 +336,3 @@ _composed(np.fix, np.trunc)
 _composed(np.real, identity)
 _composed(np.conjugate, identity)
 _composed(np.imag, lambda x: np.where(False, x, 0))
-
-
-def _is_integer(x: Array) -> bool:
-    return hasattr(x, "dtype") and x.dtype.kind in "iu"

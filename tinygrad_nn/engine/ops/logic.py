@@ -24,19 +24,17 @@ for _mask in (
     lambda g, y, condition, a, b: np.where(condition, g, 0),
     lambda g, y, condition, a, b: np.where(condition, 0, g),
 )
-def _where(condition: Array, a: Array, b: Array) -> Array:
+def where(condition: Array, a: Array, b: Array) -> Array:
     return np.where(condition, a, b)
 
 
-@implements(np.where)
-def where(condition: Array, *choices: Array) -> Array:
-    return _where(condition, *choices) if choices else np.nonzero(condition)
+implements(np.where)(lambda mask, *choices: where(mask, *choices) if choices else np.nonzero(mask))
 
 
 @implements(np.select)
 def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Array = 0) -> Array:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        default = _where(condition, choice, default)
+        default = where(condition, choice, default)
     return default
 
 
