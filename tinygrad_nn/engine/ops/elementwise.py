@@ -44,7 +44,7 @@ def _one_less(b: Array, a: Array) -> Array:
     """b − 1, except in 0⁰, whose slope is 0 and not 0 × inf."""
     if isinstance(b, int | float):
         return b - 1 if b else 0
-    return b - 1.0 + ((a == 0) & (b == 0))
+    return b - 1.0 + (abs(a) + abs(b) == 0)
 
 
 @implements(np.power)
