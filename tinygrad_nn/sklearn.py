@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from itertools import pairwise
 from numbers import Real
 from typing import Any, Self
 
@@ -84,9 +85,10 @@ class MultiTaskMLP(BaseEstimator):
             heads = {name: _head(name, columns[name], choices.get(name)) for name in columns}
             sizes = [x.shape[1], *np.atleast_1d(self.hidden).tolist()]
             layers: list[Any] = [nn.Standardize()]
-            if len(sizes) > 1:
-                layers.append(nn.MLP(sizes, self.activation, self.activation, self.dropout))
-                layers.append(nn.Dropout(self.dropout))
+            dtype = np.float32 if x.dtype == np.float32 else np.float64  # as scikit-learn's MLPs
+            for n_in, n_out in pairwise(sizes):
+                layers += [nn.Linear(n_in, n_out, dtype=dtype), self.activation]
+                layers += [nn.Dropout(self.dropout)] if self.dropout else []
             weights = copy.deepcopy(self.weights)
             net = nn.MultiTaskNet(nn.Sequential(*layers), heads, weights, width=sizes[-1])
             self.history_ = fit(
@@ -128,7 +130,7 @@ class MultiTaskMLP(BaseEstimator):
 
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> Any:
-        """The probability of each of `classes_`. With several tasks, a dict of such arrays."""
+        """The probability of each of `classes_`. For several tasks, a list, or a dict if named."""
         x = self._features(X)
         return self._one_or_all(self.net_.predict_proba(x))
 
@@ -141,7 +143,9 @@ class MultiTaskMLP(BaseEstimator):
         return self._one_or_all(found)
 
     def _one_or_all(self, by_task: dict[str, Any]) -> Any:
-        return next(iter(by_task.values())) if len(self.net_.heads) == 1 else by_task
+        if len(self.net_.heads) == 1:
+            return next(iter(by_task.values()))
+        return list(by_task.values()) if isinstance(self._form, int) else by_task
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean over the tasks of their accuracy or R². `net_.score` gives each."""
@@ -168,7 +172,7 @@ class MultiTaskMLP(BaseEstimator):
         if hasattr(self, "net_"):
             each = (isinstance(head, Classifier) for head in self.net_.heads.values())
             kinds = ["classification" if classifies else "regression" for classifies in each]
-        if kinds == ["classification"]:
+        if all(kind == "classification" for kind in kinds):
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         elif all(kind == "regression" for kind in kinds):
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
@@ -182,7 +186,9 @@ def _columns(y: Any) -> dict[str, Any]:
     values = as_values(y)
     if values.ndim not in (1, 2):
         raise ValueError(f"y needs a column for each task, but has shape {values.shape}.")
-    return {"0": y} if values.ndim == 1 else {str(i): v for i, v in enumerate(values.T)}
+    if values.ndim == 1:
+        return {"0": y if hasattr(y, "dtype") else values}
+    return {str(i): column for i, column in enumerate(values.T)}
 
 
 def _head(name: str, column: Any, choice: Any) -> nn.Head:

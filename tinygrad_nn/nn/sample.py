@@ -45,7 +45,7 @@ class Sample:
         counts, means, squares = map(np.array, zip(*every, strict=True))
         count = counts.sum(axis=0)
         if not count.all():
-            raise ValueError(f"The training rows hold no value of {what}, so it has no scale.")
+            raise ValueError(f"The training rows hold no value of {what} with a weight above zero.")
         mean = (counts * means).sum(axis=0) / count
         spread = np.sqrt((squares + counts * (means - mean) ** 2).sum(axis=0) / count)
         return np.asarray(mean), np.where(spread > 1e-12 * abs(mean), spread, 1.0)
