@@ -28,7 +28,8 @@ PATIENCE = 8  # traces in a row that lead nowhere, before tracing becomes occasi
 
 # Rough costs in seconds, which only decide whether `compile="auto"` compiles.
 EAGER_OPERATION, EAGER_WORK = 1.5e-6, 1e-11
-PLAN_OPERATION, COMPILE_KERNEL, LOAD_LLVM = 2e-5, 2e-3, 0.05
+PLAN_OPERATION, COMPILE_KERNEL = 3e-5, 2e-3
+FIRST_OPERATION = 2e-4  # to plan and compile, while no kernel is there to be used again
 
 EVER_NEW = "keeps getting new shapes, numbers or objects as arguments. Pass numbers as 0-d arrays"
 UNSTEADY = (
@@ -110,31 +111,29 @@ class Jit:
             variants.misses = max(variants.misses, PATIENCE) + 2
             self.on_obstacle(recording.obstacle)
             return result
-        if recording.holds():
+        if (budget := _budget(recording, self.calls_to_come)) <= 0:
+            variants.not_worth_it = True
+        elif recording.holds():
             for step in variants.native:
                 if recording.same_as(step.recording):  # what changed makes no difference
                     step.recording.snapshots.extendleft(recording.snapshots)
                     return result
             if any(map(recording.same_as, variants.seen_once)):
-                self._compile(recording, variants)
+                self._compile(recording, variants, budget)
                 return result
         variants.seen_once.appendleft(recording)
         if variants.misses == PATIENCE:
             self.on_obstacle(UNSTEADY)
         return result
 
-    def _compile(self, recording: Recording, variants: Variants) -> None:
-        values = recording.program.values()
-        saving = sum(EAGER_OPERATION + EAGER_WORK * work_of(value) for value in values)
-        gain = self.calls_to_come * saving - PLAN_OPERATION * len(values)
-        if gain > (0 if "llvmlite.binding" in sys.modules else LOAD_LLVM):
-            from .native import NativeStep
+    def _compile(self, recording: Recording, variants: Variants, budget: float) -> None:
+        from .native import NativeStep
 
-            step = NativeStep(recording)
-            if gain > COMPILE_KERNEL * step.kernels_to_compile():
-                variants.native = [step, *variants.native][:MOST_VARIANTS]
-                return
-        variants.not_worth_it = True
+        step = NativeStep(recording)
+        if budget > COMPILE_KERNEL * step.kernels_to_compile():
+            variants.native = [step, *variants.native][:MOST_VARIANTS]
+        else:
+            variants.not_worth_it = True
 
     @property
     def source(self) -> str:
@@ -150,6 +149,14 @@ class Jit:
 
     def __reduce__(self) -> Any:
         return jit, (self.function,)  # native code stays behind, and is made again
+
+
+def _budget(recording: Recording, calls: float) -> float:
+    """The seconds that native code would save over so many calls, or 0 if too few to plan for."""
+    values = recording.program.values()
+    saving = calls * sum(EAGER_OPERATION + EAGER_WORK * work_of(value) for value in values)
+    each = PLAN_OPERATION if "llvmlite.binding" in sys.modules else FIRST_OPERATION
+    return saving if saving > 2 * each * len(values) else 0
 
 
 def _try_again(misses: int) -> bool:
