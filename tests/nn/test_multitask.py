@@ -135,7 +135,7 @@ def test_the_width_of_an_unknown_trunk_must_be_given():
 
 
 def test_predictions_probabilities_and_scores_agree():
-    y = {"tags": (X > X.mean(axis=0)).astype(float), "pair": X[:, :2] * 1000}
+    y = {"tags": (X.mean(axis=0) < X).astype(float), "pair": X[:, :2] * 1000}
     y["tags"][::2, 0] = y["pair"][::3, 1] = np.nan
     trunk = nn.Sequential(nn.Standardize(), nn.MLP([3, 8], output="relu"), nn.Dropout())
     heads = {"tags": nn.MultiLabel(3), "pair": nn.Regression(2), "sex": nn.Binary()}
