@@ -189,7 +189,8 @@ class Plan:
         rows, inner = self.shares(len(c)), self.shares(len(b))
         # In Xᵀ @ G each thread has made some rows of both. It multiplies those, and the partial
         # results are added later, if that moves less between cores than swapping the rows would.
-        if len(inner) > 1 and a.strides[0] < a.strides[1] and c.size < a.size / 2 + b.size:
+        over_batch = a.strides[0] < a.strides[1] or value.inputs[0].op == "constant"
+        if len(inner) > 1 and over_batch and c.size < a.size / 2 + b.size:
             partial = aligned((len(inner), *c.shape), c.dtype)
             pieces = [(a[:, cut], b[cut], part) for cut, part in zip(inner, partial, strict=True)]
             self.sums_due[value] = partial
