@@ -85,20 +85,45 @@ def test_two_pages_in_one_notebook_step_apart(page, neuron):
     assert second.locator("#place").inner_text() == "The whole picture"
 
 
+# Nodes that overlap, pieces of text that overlap, and text that leaves its node's outline.
 COLLISIONS = """() => {
-  const nodes = [...document.querySelectorAll(".node")].map((n) => [n.id, n.getBBox()]);
-  const depth = (a, b, at, size) =>
+  const shared = (a, b, at, size) =>
     Math.min(a[at] + a[size], b[at] + b[size]) - Math.max(a[at], b[at]);
-  return nodes.flatMap(([id, a], i) => nodes.slice(i + 1)
-    .filter(([, b]) => depth(a, b, "x", "width") > 1 && depth(a, b, "y", "height") > 1)
-    .map(([other]) => [id, other]));
+  const overlaps = (selector, slack) => {
+    const all = [...document.querySelectorAll(selector)].map((e) => [e.textContent, e.getBBox()]);
+    return all.flatMap(([text, a], i) => all.slice(i + 1)
+      .filter(([, b]) => shared(a, b, "x", "width") > slack && shared(a, b, "y", "height") > slack)
+      .map(([other]) => [text, other]));
+  };
+  const clipped = [...document.querySelectorAll(".node")].flatMap((node) => {
+    const outlines = [...node.querySelectorAll("path, polygon, ellipse")].map((e) => e.getBBox());
+    const fits = (box) => outlines.some((o) => shared(o, box, "x", "width") > box.width - 0.1);
+    return [...node.querySelectorAll("text")].filter((e) => outlines.length && !fits(e.getBBox()));
+  });
+  return [...overlaps(".node", 1), ...overlaps("text", 5), ...clipped.map((e) => e.textContent)];
 }"""
 
 
-@pytest.mark.parametrize("sizes", [[1, 3, 1], [2, 4, 1], [3, 3, 3, 2], [5, 1, 5], [20] * 9])
-def test_no_two_nodes_overlap(page, sizes):
+def assert_legible(page, picture):
+    page.set_content(picture.step_through().html)
+    assert page.evaluate(COLLISIONS) == []
+
+
+@pytest.mark.parametrize("sizes", [[1, 3, 1], [2, 4, 1], [3, 3, 3, 2], [5, 1, 5], [20] * 19])
+def test_networks_have_no_overlap_or_clipped_text(page, sizes):
     model, rows = nn.MLP(sizes), np.ones((2, sizes[0]))
     loss = losses.mse(model(rows), np.zeros((2, sizes[-1])))
-    for picture in (tn.draw(model, example=rows), tn.draw(loss, expand="layers.1")):
-        page.set_content(picture.step_through().html)
-        assert page.evaluate(COLLISIONS) == []
+    assert_legible(page, tn.draw(model, example=rows))
+    assert_legible(page, tn.draw(loss, expand="layers.1"))
+
+
+def test_nor_have_numbers_and_tasks(page, neuron):
+    X, targets = tn.datasets.penguins()
+    heads = {
+        "species": nn.Multiclass(3),
+        "sex": nn.Binary(hidden=[4]),
+        "body_mass_g": nn.Regression(),
+    }
+    net = nn.MultiTaskNet(nn.MLP([3, 8], output="tanh"), heads).prepare(X, targets)
+    for subject in (neuron[0], net, net.loss(X, targets)):
+        assert_legible(page, tn.draw(subject))

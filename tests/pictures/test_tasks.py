@@ -62,6 +62,12 @@ def test_a_head_expands_by_its_name(words):
     assert "heads.sex Binary" in text and "species head" in text and "sex head" not in text
 
 
+def test_steps_through_a_network_give_its_rules():
+    lines = [line for step in tn.draw(penguin_net().loss(X, TARGETS)).steps for line in step.lines]
+    assert "∂loss/∂W₁ = Xᵀ(∂loss/∂A₁),   ∂loss/∂b₁ = Σ_rows(∂loss/∂A₁)" in lines
+    assert any(line.startswith("∂loss/∂A₂ = ") and "softmax(A₂) − T₁" in line for line in lines)
+
+
 def test_many_heads_fold(words):
     targets = {f"task {i}": X[:, 0] * i for i in range(1, 31)}
     net = nn.MultiTaskNet(nn.MLP([3, 4]), {name: nn.Regression() for name in targets})

@@ -10,8 +10,8 @@ import graphviz
 from ..engine import Tensor
 from ..formulas.notation import shape_text
 from . import arrays
-from .cards import CARDS
 from .findings import findings
+from .folded_cards import CARDS
 from .folding import Box, Folding
 from .links import Link, links_between
 from .markup import (
@@ -36,6 +36,7 @@ from .markup import (
     sample,
     text,
 )
+from .narration import backward_lines, forward_lines
 from .picture import Picture, Step
 from .survey import Survey
 from .tasks import Tasks
@@ -55,9 +56,7 @@ class Flow:
         self.uses: dict[Box, list[Link]] = defaultdict(list)
         for link in self.links:
             self.uses[link.source].append(link)
-        self.cards = {
-            box: CARDS[box.kind](box, folding, self.uses[box], rules) for box in folding.boxes
-        }
+        self.cards = {box: CARDS[box.kind](box, folding, self.uses[box]) for box in folding.boxes}
         self.ids: dict[Any, str] = {box: f"box{i}" for i, box in enumerate(folding.boxes)}
         self.ids |= {link: f"rule{i}" for i, link in enumerate(self.links) if self._has_node(link)}
         self.trunk = folding.home.get(self.tasks.features) if self.tasks else None
@@ -101,12 +100,13 @@ class Flow:
             shown = warnings[box][:MOST_WARNINGS]
             if hidden := len(warnings[box]) - len(shown):
                 shown.append(f"and {hidden:,} more")
-            rules_inside = box.kind != "tensor" or not self._is_spelled_out(box)
-            nodes.append((box, box.inside, card.label(shown, rules_inside)))
+            inside = box.kind == "module" or (
+                box.kind == "tensor" and not self._is_spelled_out(box)
+            )
+            nodes.append((box, box.inside, card.label(shown, self.rules and inside)))
         for link in self.links:
             if link in self.ids:
-                adds = len(self.survey.users[link.operand]) > 1
-                nodes.append((link, link.target.inside, link.label(adds)))
+                nodes.append((link, link.target.inside, link.label()))
         if self.panel:
             nodes.append((PANEL, (), self.panel[0]))
         return nodes
@@ -180,7 +180,7 @@ class Flow:
 
     def _steps(self) -> list[Step]:
         steps = [
-            Step("forward", [self.ids[box]], card.forward_lines())
+            Step("forward", [self.ids[box]], forward_lines(card))
             for box, card in self.cards.items()
         ]
         for box, card in reversed(self.cards.items()):
@@ -188,7 +188,8 @@ class Flow:
                 if box is self.trunk and self.panel:
                     steps.append(Step("backward", [PANEL], self.panel[1]))
                 edges = [self.ids[link] for link in self.uses[box] if link in self.ids]
-                steps.append(Step("backward", [self.ids[box], *edges], card.backward_lines()))
+                lines = backward_lines(card, self.cards)
+                steps.append(Step("backward", [self.ids[box], *edges], lines))
         return steps
 
     def _title(self) -> str:

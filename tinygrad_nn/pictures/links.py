@@ -64,10 +64,7 @@ class Link:
         sign = "→" if upstream == 0 and self.local * 0 != 0 else sign
         return factor(upstream), factor(self.local), sign, number(self.contribution)
 
-    def rule(self, adds: bool) -> str:
-        return f"{self.survey.partial(self.operand)} {'+=' if adds else '='} {self.formula}"
-
-    def label(self, adds: bool) -> str:
+    def label(self) -> str:
         """The small node that sits on the edge."""
         survey = self.survey
         if survey.worksheet:
@@ -85,7 +82,7 @@ class Link:
                 + text(result, BROWN, 15, bold=True),
             ]
         else:
-            rows = [text(self.rule(adds), size=14, wrap=60)]
+            rows = [text(survey.equation(self.operand, self.formula), size=14, wrap=60)]
         inside = cell(table(*map(cell, rows)), tooltip="gradient", width=130)
         return table(inside, bgcolor=PALER, style="rounded", cellpadding=4)
 

@@ -54,6 +54,10 @@ class Survey(Graph):
     def partial(self, tensor: Tensor, of: Tensor | None = None) -> str:
         return f"∂{self.name(self.output if of is None else of)}/∂{self.name(tensor)}"
 
+    def equation(self, tensor: Tensor, contribution: str) -> str:
+        sign = "+=" if len(self.users[tensor]) > 1 else "="
+        return f"{self.partial(tensor)} {sign} {contribution}"
+
     def is_parameter(self, tensor: Tensor) -> bool:
         return isinstance(tensor, Parameter) or (tensor.node is None and tensor.requires_grad)
 
