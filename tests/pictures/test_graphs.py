@@ -120,7 +120,7 @@ def test_a_wide_graph_folds_and_contributions_still_add_up(words):
     w = Tensor(1.0, True, "w")
     picture = tn.draw(np.stack([w * 2 for _ in range(1000)]).sum())
     assert boxes(picture) < 12
-    assert re.search(r"via \S+ 2 \+ via folded steps 1998 = gradient 2000", words(picture))
+    assert re.search(r"(via \S+ 2 \+ ){3}via folded steps 1994 = gradient 2000", words(picture))
 
 
 def test_limit_decides_when_to_fold():

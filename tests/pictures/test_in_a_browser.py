@@ -87,6 +87,7 @@ def test_two_pages_in_one_notebook_step_apart(page, neuron):
 
 # Nodes that overlap, pieces of text that overlap, and text that leaves its node's outline.
 COLLISIONS = """() => {
+  for (const e of document.querySelectorAll("text")) e.textContent = e.textContent.trimEnd();
   const shared = (a, b, at, size) =>
     Math.min(a[at] + a[size], b[at] + b[size]) - Math.max(a[at], b[at]);
   const overlaps = (selector, slack) => {

@@ -55,7 +55,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def text(words: str, colour: str = INK, size: int = 13, bold: bool = False, wrap: int = 90) -> str:
+def text(words: str, colour: str = INK, size: int = 14, bold: bool = False, wrap: int = 90) -> str:
     """`words` as a piece of a label. All text goes through here, so none can become markup."""
     words = printable(words)
     lines = [words]
@@ -98,7 +98,9 @@ def reading(caption: str, shown: str, gradient: bool = False, **attributes: Any)
 
 
 def warning(message: str) -> str:
-    return cell(text(message, PINK, 12, bold=True, wrap=72), bgcolor=PALE_PINK, cellpadding=4)
+    return cell(
+        text(f" {message}  ", PINK, 12, bold=True, wrap=72), bgcolor=PALE_PINK, cellpadding=4
+    )
 
 
 def heading(title: str, *remarks: str) -> str:
@@ -108,7 +110,9 @@ def heading(title: str, *remarks: str) -> str:
 
 def legend(entries: list[tuple[str, str]], columns: int = 2) -> str:
     """A key, from pairs of a sample cell and its meaning."""
-    cells = [sample + cell(text(meaning, size=12), align="left") for sample, meaning in entries]
+    cells = [
+        sample + cell(text(f"{meaning}  ", size=12), align="left") for sample, meaning in entries
+    ]
     rows = ["".join(cells[start : start + columns]) for start in range(0, len(cells), columns)]
     key = table(*rows, border=1, color=LINE, style="rounded", cellspacing=5)
     return f"<{table(cell(height=10), cell(key))}>"

@@ -203,7 +203,7 @@ class Units:
         notes += [f"with a skip from {self._name(source)}" for source in far]
         name = cell(text(self._name(column), size=15, bold=True, wrap=26))
         return table(
-            name, cell(text(", ".join(notes), GREY, 12, wrap=32)), cellpadding=1, bgcolor="white"
+            name, cell(text(", ".join(notes), GREY, 12, wrap=32)), cellpadding=2, bgcolor="white"
         )
 
     def _symbol(self, column: Column, unit: int) -> str:
@@ -215,7 +215,7 @@ class Units:
         if not self.with_values:
             return label
         shown = BLANK[:4] if self.worksheet and column.depth else number(_values(column)[unit], 2)
-        return label + "<BR/>" + text(shown, BLUE, 13 if len(shown) < 7 else 10, bold=True)
+        return label + "<BR/>" + text(shown, BLUE, 14 if len(shown) < 6 else 11, bold=True)
 
     def _weights(self, roomy: bool) -> None:
         gaps: dict[int, list[Weight]] = defaultdict(list)  # the weights into each depth
