@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
+from tests.engine.catalogue import DIFFERENTIABLE, function_of, inputs_for
 from tinygrad_nn import Tensor, losses, nn
-from tinygrad_nn.engine.operators import FUNCTIONS
+from tinygrad_nn.engine import as_tensor, trees
 from tinygrad_nn.engine.ops.activations import ACTIVATIONS
 
 
@@ -102,20 +103,31 @@ def test_random_graphs_on_the_values_seen_and_on_new_ones(program):
     assert_matches_backward(run(program, seed=1), explanation)
 
 
-UFUNCS = {f.__name__: f for f in FUNCTIONS if isinstance(f, np.ufunc)}
+def catalogued(formula, seed):
+    function, letters = function_of(formula)
+    inputs = [
+        Tensor(x, True, name) for name, x in zip(letters, inputs_for(formula, seed), strict=True)
+    ]
+    return sum(np.sin(as_tensor(y) * 1.0).sum() for y in trees.leaves(function(*inputs))) * leaf(
+        "K"
+    )
 
 
-@pytest.mark.parametrize("name", sorted({*UFUNCS, *ACTIVATIONS}))
-def test_every_elementwise_function(name):
-    function = UFUNCS.get(name) or ACTIVATIONS[name]
-    inputs = [leaf(letter, 3, 3) + (name == "arccosh") for letter in "ab"]
-    inputs = inputs[: getattr(function, "nin", 1)]
-    if not any("d" in types.partition("->")[0] for types in getattr(function, "types", ["d"])):
-        inputs = [x > 0.5 for x in inputs]
-    y = function(*inputs)
-    y = (y[0] if isinstance(y, tuple) else y) * leaf("k", 3, 3)
-    assert "tinygrad_nn" not in tn.explain(y).python
-    assert_matches_backward(y)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("formula", DIFFERENTIABLE)
+def test_every_function_is_explained_and_drawn(formula):
+    y = catalogued(formula, seed=0)
+    explanation = tn.explain(y)
+    assert "dy/dK" in str(explanation).replace("dloss", "dy") and "aligned" in explanation.latex
+    assert "digraph" in tn.draw(y).source
+    if "extract" not in formula:  # its result's size depends on the data
+        y = catalogued(formula, seed=1)
+    assert_matches_backward(y, explanation)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activations_need_only_numpy(name):
+    assert "tinygrad_nn" not in tn.explain(ACTIVATIONS[name](leaf("x", 3)) ** 2).python
 
 
 @pytest.mark.parametrize("loss", ["mse", "mae", "huber", "hinge", "binary_cross_entropy"])

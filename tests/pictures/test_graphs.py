@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pytest
 import scipy.special
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor, losses, nn
@@ -95,6 +97,32 @@ def test_networks_fold_by_module_and_expand_opens_them(words):
         assert "W₂ parameter" in words(tn.draw(loss, expand=name))
     with pytest.raises(ValueError, match=r"'layer\.0'.*'layers\.0'"):
         tn.draw(loss, expand=["layer.0"])
+
+
+def test_an_activation_of_several_operations_is_one_box(words):
+    model = nn.MLP([3, 8, 2], "gelu", output="mish")
+    assert "= gelu(A₁)" in words(tn.draw(model(ROWS))) and "Y = mish(A₂)" in words(
+        tn.draw(model(ROWS))
+    )
+    assert "8 units, gelu" in words(tn.draw(model))
+
+
+STEPS = [np.add, np.subtract, np.multiply, lambda a, b: np.tanh(a) / (2 + np.sin(b))]
+
+
+@given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 9)), min_size=1, max_size=6))
+def test_the_printed_arithmetic_is_right_on_random_graphs(steps):
+    pool = [Tensor(-0.7, True, "x"), Tensor(1.3, True, "w")]
+    for step, pick in steps:
+        pool.append(step(pool[-1], pool[pick % len(pool)]))
+    line = tn.draw(pool[-1], limit=200).steps[-1].lines[-1].replace("−", "-")
+    pool[-1].backward()
+    leaf = pool[0] if line.startswith("∂y/∂x") else pool[1]
+    assert float(line.split()[-1]) == pytest.approx(leaf.grad.item(), rel=5e-3)
+    if "×" in line:
+        pairs = re.findall(r"\(?([-\d.e]+)\)? × \(?([-\d.e]+)", line)
+        products = [float(a) * float(b) for a, b in pairs]
+        assert abs(sum(products) - leaf.grad.item()) <= 0.011 * sum(map(abs, products))
 
 
 def test_image_and_token_layers_fold_to_one_box_each(words):

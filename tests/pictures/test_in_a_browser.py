@@ -99,7 +99,8 @@ COLLISIONS = """() => {
   const clipped = [...document.querySelectorAll(".node")].flatMap((node) => {
     const outlines = [...node.querySelectorAll("path, polygon, ellipse")].map((e) => e.getBBox());
     const fits = (box) => outlines.some((o) => shared(o, box, "x", "width") > box.width - 0.1);
-    return [...node.querySelectorAll("text")].filter((e) => outlines.length && !fits(e.getBBox()));
+    return [...node.querySelectorAll("text")]
+      .filter((e) => e.textContent && outlines.length && !fits(e.getBBox()));
   });
   return [...overlaps(".node", 1), ...overlaps("text", 5), ...clipped.map((e) => e.textContent)];
 }"""

@@ -68,6 +68,13 @@ def test_steps_through_a_network_give_its_rules():
     assert any(line.startswith("∂loss/∂A₂ = ") and "softmax(A₂) − T₁" in line for line in lines)
 
 
+def test_a_deep_trunk_folds_but_the_tasks_stay(words):
+    heads = {"species": nn.Multiclass(3), "sex": nn.Binary(), "body_mass_g": nn.Regression()}
+    net = nn.MultiTaskNet(nn.MLP([3] + [8] * 30), heads).prepare(X, TARGETS)
+    text = words(tn.draw(net.loss(X, TARGETS)))
+    assert "layers folded" in text and all(f"{name} head" in text for name in heads)
+
+
 def test_many_heads_fold(words):
     targets = {f"task {i}": X[:, 0] * i for i in range(1, 31)}
     net = nn.MultiTaskNet(nn.MLP([3, 4]), {name: nn.Regression() for name in targets})

@@ -40,9 +40,9 @@ def _explained(y: tn.Tensor, args: argparse.Namespace) -> str:
     explanation = tn.explain(y)
     if args.latex or args.python:
         return explanation.latex if args.latex else explanation.python.rstrip()
-    leaves = {k: t for k, t in explanation.tensors.items() if t.requires_grad and t.node is None}
-    if not leaves.keys() <= {value.partition("=")[0].strip() for value in args.values}:
+    if not args.values:
         return str(explanation)
+    leaves = {k: t for k, t in explanation.tensors.items() if t.node is None}
     y.sum().backward()
     name = next(name for name, tensor in explanation.tensors.items() if tensor is y)
     numbers = {name: y} | {f"d{name}/d{k}": t.grad for k, t in leaves.items() if t.grad is not None}

@@ -80,7 +80,8 @@ def _leaf(assignment: str) -> Tensor:
 
 
 def _suggestion(name: str, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(choices), 1, 0.5)
+    close = difflib.get_close_matches(name, list(choices), 5, 0.5)
+    close.sort(key=lambda choice: sorted(choice) != sorted(name))  # swapped letters come first
     return f" Did you mean {close[0]}?" if close else ""
 
 

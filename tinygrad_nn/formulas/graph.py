@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from ..engine import Array, Tensor
 from ..engine.ops.activations import ACTIVATIONS
+from ..nn import MLP
 
 
 def operands(tensor: Tensor) -> list[Tensor]:
@@ -58,6 +60,21 @@ class Graph:
         self.calls = list(dict.fromkeys(t.node.call for t in self.order if t.node and t.node.call))
         self.paths = self._paths()
         self.names = self._names()
+
+    @cached_property
+    def activations(self) -> dict[Tensor, str]:
+        """The steps between an MLP's layers, each with the name of the function it is part of."""
+        found: dict[Tensor, str] = {}
+        has_layer_after: set[Any] = set()
+        for tensor in reversed(self.order):
+            if call := tensor.node and tensor.node.call:
+                has_layer_after.add(call.parent)
+                if type(call.module) is MLP:
+                    function = (
+                        call.module.activation if call in has_layer_after else call.module.output
+                    )
+                    found[tensor] = getattr(function, "__name__", "activation").strip("_")
+        return found
 
     def _paths(self) -> dict[Any, str]:
         """The dotted path of each module and parameter of the models that took part."""

@@ -226,6 +226,9 @@ class Text(Notation):
     def _identity(self, term: Term) -> Written:
         return self.write(term.args[0])
 
+    def _square(self, term: Term) -> Written:
+        return Written(self.raised(self.inside(term.args[0], ATOM), Term(2)), POWER)
+
     def _absolute(self, term: Term) -> Written:
         return Written(f"|{self.write(term.args[0]).text}|")
 

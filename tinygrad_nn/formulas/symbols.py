@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Node, Tensor
-from ..engine.backward import contributions, differentiable_inputs, unbroadcast
+from ..engine.backward import contributions, tracked_inputs, unbroadcast
 from ..engine.mode import Event, Observer, switched
 from ..engine.tensor import wrap
 from ..engine.zeros import has_nan
@@ -128,7 +128,7 @@ def backward_pass(algebra: Algebra, results: dict[Tensor, Term], seed: Term) -> 
     gradients = {next(reversed(results)): seed}
     for tensor, term in reversed(results.items()):
         if tensor in gradients and (node := tensor.node):
-            inputs = dict(differentiable_inputs(node))
+            inputs = tracked_inputs(node)
             parts = chain_rule(algebra, node, gradients[tensor], term, inputs)
             for operand, part in zip(inputs.values(), parts, strict=True):
                 so_far = gradients.get(operand)

@@ -115,7 +115,12 @@ def _read(result: Any) -> list[Column]:
         else:
             origins[tensor] = list(dict.fromkeys(c for x in inputs for c in origins.get(x, [])))
             before = [stage for x in inputs for stage in stages.get(x, [])]
-            stages[tensor] = list(dict.fromkeys(before + _stage(tensor, containers)))
+            own = (
+                [graph.activations[tensor]]
+                if tensor in graph.activations
+                else _stage(tensor, containers)
+            )
+            stages[tensor] = list(dict.fromkeys(before + own))
     for tensor, name in names.items():
         column_for(tensor if tensor.ndim else tensor[None]).output = name
     return sorted(dict.fromkeys([*columns.values(), *made.values()]), key=lambda c: c.depth)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ..formulas.graph import operands
 from ..formulas.notation import shape_text
 from ..nn import Linear
 from . import arrays
@@ -62,6 +63,14 @@ class ModuleCard(Card):
         elif not any(p.requires_grad for p in self.parameters):
             cells.append(cell(text("  frozen  ", GREY, 12), align="right"))
         return [side_by_side(*cells, bgcolor=PALER, cellpadding=3)]
+
+
+class ActivationCard(Card):
+    """An activation that is made of several operations."""
+
+    def title(self) -> tuple[str, str]:
+        argument = self.survey.name(operands(self.box.steps[0])[0])
+        return self.name, f" = {self.survey.activations[self.tensor]}({argument})"
 
 
 class HeadCard(ModuleCard):
@@ -167,6 +176,7 @@ class RunCard(Card):
 CARDS = {
     "tensor": Card,
     "module": ModuleCard,
+    "activation": ActivationCard,
     "head": HeadCard,
     "loss": LossCard,
     "total": TotalCard,

@@ -14,7 +14,7 @@ from ..formulas.graph import calls_of, operands
 from .survey import Survey
 from .tasks import Tasks
 
-Kind = Literal["tensor", "module", "head", "loss", "total", "run"]
+Kind = Literal["tensor", "module", "activation", "head", "loss", "total", "run"]
 LONGEST_RUN = 6  # of bare operations between the layers of a network
 
 
@@ -50,16 +50,21 @@ class Folding:
             self.around_opened = self.opened = set(survey.calls)  # one box would show nothing
 
         deepest = max(map(len, self.chains.values()))
-        for level in (deepest, *range(deepest - 1, 1, -1), deepest)[: None if deepest > 2 else 1]:
-            self._settle(self._by_module(level))
-            if len(self.boxes) > 3 and self._fits():
+        for level in range(deepest, 1, -1):  # the smallest modules that make the picture fit
+            self._by_module(level)
+            hides_most = any(2 * len(box.members) > len(survey.order) for box in self.boxes)
+            if (level == deepest or not hides_most) and self._fits():
                 break
+        else:
+            self._by_module(deepest)
         self.is_network = any(box.kind != "tensor" for box in self.boxes)
         if self.is_network:
             self._fold(self._is_bare, LONGEST_RUN)
         if not self._fits():
             ends = max(limit // (8 if self.is_network else 12), 1)
             kept = {*self.boxes[:ends], *self.boxes[-ends:], *(self.home[t] for t in urgent)}
+            kept.update(box for box in self.boxes if box.kind in ("head", "loss", "total"))
+            kept.update(box for box in self.boxes if box.kind == "run" and not box.parts)
             kept.update([box for box in self.boxes if self.is_asked_for(box)][:limit])
             self._fold(lambda box: box not in kept, 1)
 
@@ -110,7 +115,7 @@ class Folding:
                 return "head" if is_head else "module", outer, tuple(chain[: depth - 1])
         return "tensor", None, tuple(chain)
 
-    def _by_module(self, level: int) -> list[Box]:
+    def _by_module(self, level: int) -> None:
         survey, tasks = self.survey, self.tasks
         places = {call: self._place(call, level) for call in self.chains}
         of_tasks = tasks.boxes if tasks and tasks.call not in self.opened else {}
@@ -129,7 +134,13 @@ class Folding:
             if tensor.node is None:
                 home[tensor] = self._leaf_box(tensor, [home[user] for user in survey.users[tensor]])
             home[tensor].members.append(tensor)
-        return [home[tensor] for tensor in survey.order if home[tensor].output is tensor]
+        self._settle([home[tensor] for tensor in survey.order if home[tensor].output is tensor])
+        if survey.activations:  # some, such as gelu, take several operations
+            self._fold(
+                lambda box: box.output in survey.activations and not self.is_asked_for(box),
+                1,
+                "activation",
+            )
 
     def _leaf_box(self, leaf: Tensor, users: list[Box]) -> Box:
         """Weights, masks and constants go into the folded box that uses them. Inputs stay out."""
@@ -165,14 +176,14 @@ class Folding:
         unnamed = box.kind == "tensor" and not box.output.name
         return unnamed and box is not self.boxes[-1] and not self.is_asked_for(box)
 
-    def _fold(self, foldable: Any, longest: int) -> None:
+    def _fold(self, foldable: Any, longest: int, kind: Kind = "run") -> None:
         """Put each run of over `longest` foldable boxes into one. Runs in order make no cycle."""
         boxes = []
         for folds, group in itertools.groupby(self.boxes, foldable):
             parts = list(group)
             if folds and len(parts) > longest:
                 members = [tensor for box in parts for tensor in box.members]
-                parts = [Box("run", None, members, _common({box.inside for box in parts}), parts)]
+                parts = [Box(kind, None, members, _common({box.inside for box in parts}), parts)]
             boxes += parts
         self._settle(boxes)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor
-from ..engine.backward import backpropagate, contributions, differentiable_inputs
+from ..engine.backward import backpropagate, contributions, tracked_inputs
 from ..formulas.algebra import Algebra
 from ..formulas.graph import Graph
 from ..formulas.notation import SUM, Text
@@ -42,7 +42,7 @@ class Survey(Graph):
         reached = {self.output} if self.output.requires_grad else set()
         for tensor in reversed(self.order) if self.worksheet else ():
             if tensor in reached:
-                reached.update(operand for _, operand in differentiable_inputs(tensor.node))
+                reached.update(tracked_inputs(tensor.node).values())
         return reached | self.gradients.keys()
 
     def name(self, tensor: Tensor) -> str:
@@ -63,7 +63,7 @@ class Survey(Graph):
 
     def positions(self, operand: Tensor, user: Tensor) -> list[int]:
         """Where a gradient flows from `user` to `operand`: twice in x * x, never through a mask."""
-        inputs = differentiable_inputs(user.node) if user in self.tracked else ()
+        inputs = tracked_inputs(user.node).items() if user in self.tracked else ()
         return [position for position, x in inputs if x is operand]
 
     def carries_gradient(self, operand: Tensor, user: Tensor) -> bool:
