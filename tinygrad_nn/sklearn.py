@@ -103,6 +103,7 @@ class MultiTaskMLP(BaseEstimator):
                 compile=self.compile,
                 progress=False,
                 weight=sample_weight,
+                drop_last=True,  # so there is one shape to compile, whatever the size of a fold
             )
         self.net_, self.n_iter_ = net, self.history_.epochs
         self._form: Any = "dict" if isinstance(y, Mapping) else np.ndim(as_values(y))

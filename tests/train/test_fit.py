@@ -191,6 +191,12 @@ def test_batch_norm_never_gets_a_last_batch_of_one():
     assert tn.fit(model, X[:65], X[:65, 0], losses.mse, epochs=1).steps == 2
 
 
+@pytest.mark.parametrize(("batch_size", "steps"), [(32, 2), (35, 2), (100, 1)])
+def test_drop_last_leaves_out_a_short_batch_unless_it_is_the_only_one(batch_size, steps):
+    options = {"epochs": 1, "batch_size": batch_size, "drop_last": True}
+    assert tn.fit(nn.Linear(3, 1), X, X[:, 0], losses.mse, **options).steps == steps
+
+
 def test_the_progress_bar_shows_only_when_asked(capsys):
     for progress, shown in ("auto", False), (True, True):
         tn.fit(nn.Linear(3, 1), X, X[:, 0], losses.mse, epochs=3, validation=0.2, progress=progress)

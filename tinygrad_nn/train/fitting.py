@@ -42,6 +42,7 @@ def fit(
     progress: bool | Literal["auto"] = "auto",
     weight: Any = None,
     callback: Callable[[History], Any] | None = None,
+    drop_last: bool = False,
     comm: Any = None,
 ) -> History:
     """Train any module, leave it in `eval()` mode, and return its losses by epoch.
@@ -54,6 +55,7 @@ def fit(
     - `compile`: True for native code or an error, False for none, "auto" for where it pays.
     - `weight`: a number for each row.
     - `callback`: gets the history after each epoch, and stops the run by returning True.
+    - `drop_last`: leave out each epoch's short last batch, unless it is the only one.
     - `comm`: an mpi4py communicator, whose ranks each pass their own rows.
 
     >>> from tinygrad_nn import losses, nn
@@ -70,12 +72,13 @@ def fit(
         with _undone_on_bad_input(trainer, history):
             trainer.synchronize()
             data, held = _read(trainer, X, y, weight, validation)
-            _agree(trainer, epochs=epochs, batch_size=batch_size, patience=patience)
+            _agree(trainer, epochs=epochs, batch_size=batch_size, patience=patience, shuffle=shuffle)
             trainer.start(data, held, batch_size, compile=compile, passes=epochs)
+            trainer.shuffle, trainer.drop_last = shuffle, drop_last
             bar = Progress(trainer.leads and progress, epochs)
             try:
                 model.train()
-                _train(trainer, history, epochs, shuffle, patience, callback, bar)
+                _train(trainer, history, epochs, patience, callback, bar)
             finally:
                 bar.close(history)
                 trainer.step.clear_gradients()
@@ -88,7 +91,6 @@ def _train(
     trainer: Trainer,
     history: History,
     epochs: int,
-    shuffle: bool,
     patience: int | None,
     callback: Callable[[History], Any] | None,
     bar: Progress,
@@ -100,7 +102,7 @@ def _train(
     weights, least = _Snapshots(trainer.model), math.inf
     with weights.kept_finite():
         for epoch in range(epochs):
-            mine = trainer.epoch(shuffle), trainer.validate()
+            mine = trainer.epoch(), trainer.validate()
             trained, validated = map(sum, zip(*trainer.gather(mine), strict=True))
             _record(history, "loss", trained, names, shares[0])
             history.steps, history.native_steps = trainer.steps, trainer.loop.native_steps

@@ -131,7 +131,7 @@ class ParallelTrainer(Trainer):
     def __init__(self, model: Module, tasks: Tasks, optimizer: Optimizer, team: Team) -> None:
         super().__init__(model, tasks, optimizer)
         self.team, self.leads = team, team.comm.rank == 0
-        if any(module.mixes_rows and not module._frozen for module in model.modules()):
+        if self.mixes_rows:
             raise ValueError("BatchNorm would see one rank's rows only. With MPI, use LayerNorm.")
 
     def gather(self, mine: Any) -> list[Any]:
@@ -157,11 +157,12 @@ class ParallelTrainer(Trainer):
         self.shares = np.zeros(self.counts.shape, step.dtype)
         return step, [*self.data.arrays, self.shares]
 
-    def epoch(self, shuffle: bool) -> np.ndarray:
-        rows, size = self.data.rows, self.batch_size
-        if shuffle:  # all ranks draw alike, so that rank 0's random state can resume them all
-            seed = [random.generator().integers(2**63), self.team.comm.rank]
-            rows = np.random.default_rng(seed).permutation(rows)
+    def generator(self) -> np.random.Generator:
+        # All ranks draw the same seed, so that rank 0's random state can resume them all.
+        return np.random.default_rng([random.generator().integers(2**63), self.team.comm.rank])
+
+    def epoch(self) -> np.ndarray:
+        rows, size = self.order(), self.batch_size
         mine = np.add.reduceat(self.counts[rows], np.arange(0, len(rows), size), dtype=np.float64)
         everyone = self.gather(mine)
         totals = np.zeros((max(map(len, everyone)), mine.shape[1]))

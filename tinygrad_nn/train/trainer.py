@@ -19,9 +19,11 @@ class Trainer:
     """Takes the steps of `fit` in one process, and sums their tallies."""
 
     leads = True  # is this the process that shows progress?
+    shuffle, drop_last = True, False
 
     def __init__(self, model: Module, tasks: Tasks, optimizer: Optimizer) -> None:
         self.model, self.tasks, self.optimizer = model, tasks, optimizer
+        self.mixes_rows = any(m.mixes_rows and not m._frozen for m in model.modules())
         self.steps = 0
 
     def gather(self, mine: Any) -> list[Any]:
@@ -36,9 +38,6 @@ class Trainer:
         self.step, arrays = self.step_and_arrays()
         self.step.clear_gradients()
         self.loop = BatchLoop(self.step, arrays, **compiling)
-        # A last batch of one row has no batch statistics, so that row joins the batch before.
-        alone = len(data.rows) % batch_size == 1 and len(data.rows) > batch_size
-        self.long_tail = alone and any(module.mixes_rows for module in self.model.modules())
         if held is not None:
             self.held_loop = BatchLoop(Measure(self.tasks, held), held.arrays, **compiling)
             self.held_size = max(batch_size, chunks(held.x)[0].stop)
@@ -46,10 +45,19 @@ class Trainer:
     def step_and_arrays(self) -> tuple[Step, list[np.ndarray]]:
         return Step(self.tasks, self.data, self.optimizer), self.data.arrays
 
-    def epoch(self, shuffle: bool) -> np.ndarray:
-        rows, size = self.data.rows, self.batch_size
-        rows = random.generator().permutation(rows) if shuffle else rows
-        if self.long_tail:
+    def order(self) -> np.ndarray:
+        """The rows of the next epoch."""
+        rows = self.generator().permutation(self.data.rows) if self.shuffle else self.data.rows
+        whole = len(rows) - len(rows) % self.batch_size
+        return rows[:whole] if self.drop_last and whole else rows
+
+    def generator(self) -> np.random.Generator:
+        return random.generator()
+
+    def epoch(self) -> np.ndarray:
+        rows, size = self.order(), self.batch_size
+        # A last batch of one row has no batch statistics, so that row joins the batch before.
+        if self.mixes_rows and len(rows) % size == 1 and len(rows) > size:
             return self.run(rows[: -size - 1], size) + self.run(rows[-size - 1 :], size + 1)
         return self.run(rows, size)
 
