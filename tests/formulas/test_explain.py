@@ -69,6 +69,8 @@ def test_latex_is_the_same_derivation_and_parses(network):
         (lambda x, a: np.log(a * x), "1 / x"),
         (lambda x, a: 0.1 * x**2, "0.2x"),
         (lambda x, a: np.cos(x), "−sin(x)"),
+        (lambda x, a: np.maximum(x, a), "where(x > a, 1, 0)"),
+        (lambda x, a: np.where(a == 7, x, 2 * x) + 1, "where(u, 0, 2) + where(u, 1, 0)"),
     ],
 )
 def test_school_derivatives(function, expected):
@@ -107,7 +109,7 @@ def test_layers_get_unique_names_and_no_grad_changes():
     model = nn.MLP([3, 4, 2])
     explanation = tn.explain(losses.cross_entropy(model(np.ones((5, 3))), [0, 1, 0, 1, 1]))
     assert "W2: 4 × 2, layers.1.weight" in str(explanation)
-    assert "dloss/dW2 = Zᵀδ1" in str(explanation)
+    assert "dloss/dW2 = Zᵀδ₁" in str(explanation)
     assert explanation.tensors["b1"] is model.layers[0].bias
     assert all(parameter.grad is None for parameter in model.parameters())
 

@@ -18,7 +18,7 @@ from ..engine import Array, Primitive
 from ..engine.ops import elementwise as ops
 from ..engine.ops.activations import _softmax
 from ..engine.ops.logic import where
-from ..engine.ops.shapes import _astype, _broadcast_to
+from ..engine.ops.shapes import _astype, _broadcast_to, _reshape
 from .terms import Term, Terms
 
 DEPTH = 5  # how far into a term to look, which keeps the work linear in the size of the graph
@@ -109,6 +109,11 @@ def _sums_in(part: Monomial) -> list[Term]:
     return [f for f, power in part.powers.items() if power == 1 and f.form in SUMS and f.is_float]
 
 
+def _only_adds_axes(scatter: Term) -> bool:
+    in_order = all(getattr(part, "step", None) is None for part in scatter.options["key"])
+    return in_order and np.size(scatter.args[0].value) == scatter.value.size
+
+
 class Algebra(Terms):
     """Terms that simplify as they are made.
 
@@ -118,6 +123,7 @@ class Algebra(Terms):
     def __init__(self, assume: bool = False) -> None:
         super().__init__()
         self.assume = assume
+        self.written: set[Term] = set()  # the forward pass, as opposed to what rules made
         self.assumptions: dict[str, None] = {}
 
     def simplified(
@@ -144,23 +150,31 @@ class Algebra(Terms):
         if form in PRODUCTS:
             return self._product(monomial(term))
         if form in SUMS:
-            # Rules add a mask such as (b == 0) to step around a singular point.
-            if self.assume and args[1].form == "equal" and not np.any(args[1].value):
-                return first
-            return self._sum(summands(term))
+            return first if self._is_idle_guard(args[1]) else self._sum(summands(term))
         if form in ("identity", "astype") and first.is_float:
             return first
         if form == "where":
             return self._choice(*args)
         if form == "exp" and first.kind == "log_softmax":
             return self.apply(_softmax, first.args, first.options)
+        if form == "scatter" and len(args) == 1 and _only_adds_axes(term):
+            return self.simplified(_reshape, args, {"shape": term.shape}, term.value)
         if form in MOVES:
             return self._moved(term)
         if form == "sum" or form in MATMULS:
             return self._linear(term)
         return None
 
+    def _is_idle_guard(self, mask: Term) -> bool:
+        """Rules step around ties and singular points with masks such as x == 0. Is none hit?"""
+        idle = self.assume and mask.form == "equal" and mask not in self.written
+        if idle := idle and not np.any(mask.value):
+            self.assumptions["no value is at a tie or a singular point"] = None
+        return idle
+
     def _choice(self, condition: Term, *branches: Term) -> Term:
+        if self._is_idle_guard(condition):
+            return branches[1]
         if condition.op is None and condition.name is None and not condition.shape:
             return branches[0 if condition.value else 1]
         a, b = (x.args[0] if x.form == "broadcast_to" else x for x in branches)

@@ -9,7 +9,7 @@ from ..engine import Tensor
 from .derivation import Derivation
 from .graph import Graph
 from .lines import fits_one_line
-from .notation import Latex, Text, printable, shape_text
+from .notation import Latex, Text, printable, shape_text, subscripted
 from .python import Program
 from .terms import Term
 
@@ -119,6 +119,9 @@ class Explanation:
     ) -> list[tuple[str, list[tuple[str, str]]]]:
         derivation = self._derivation
         forward, backward = derivation.lines(with_output=True)
+        if notation is Text:  # 2u₂ reads better than 2u2
+            for names in (forward, backward):
+                names |= {term: term.name or subscripted(name) for term, name in names.items()}
         brief, full = notation(forward | backward), notation(forward)
 
         def derivative(name: str) -> str:

@@ -39,6 +39,10 @@ def shape_text(shape: tuple[int, ...]) -> str:
     return " × ".join(map(str, shape)) or "one number"
 
 
+def subscripted(name: str) -> str:
+    return name.translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+
+
 def printable(name: str) -> str:
     """`name` with line breaks and other control characters spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
@@ -60,7 +64,8 @@ class Notation:
 
     def __call__(self, term: Term) -> str:
         """The term's formula, even if it has a name."""
-        return (self.formula(term) if term.op else self.write(term)).text
+        written = self.formula(term) if term.op else self.write(term)
+        return written.text if written.tightness > COMPARISON else self.brackets(written.text)
 
     def write(self, term: Term) -> Written:
         if name := self.names.get(term, term.name):

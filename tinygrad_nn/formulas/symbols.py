@@ -125,6 +125,7 @@ def _unreadable(
 
 def backward_pass(algebra: Algebra, results: dict[Tensor, Term], seed: Term) -> dict[Tensor, Term]:
     """Backpropagation in formulas, from the last of `results` to all that they were made from."""
+    algebra.written.update(results.values())
     gradients = {next(reversed(results)): seed}
     for tensor, term in reversed(results.items()):
         if tensor in gradients and (node := tensor.node):

@@ -143,6 +143,10 @@ class RunCard(Card):
         layers = self._layers()
         inner = {tensor for layer in layers for tensor in layer.members}
         names = [type(layer.about.module).__name__ for layer in layers]
+        for part in self.box.parts:
+            if part.kind == "activation":
+                names.append(self.survey.activations[part.output])
+                inner.update(part.members)
         names += [t.node.op.name for t in self.box.members if t.node and t not in inner]
         rows = [tally(names)] if names else []
         if self.parameters:

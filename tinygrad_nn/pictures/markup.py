@@ -47,10 +47,6 @@ def equals(by_hand: float, value: Any, digits: int = 3) -> str:
     return "=" if number(by_hand, digits) == number(value, digits) else "≈"
 
 
-def subscripted(name: str) -> str:
-    return name.translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -12,11 +12,11 @@ from ..engine import Array, Tensor
 from ..engine.backward import backpropagate, contributions, tracked_inputs
 from ..formulas.algebra import Algebra
 from ..formulas.graph import Graph
-from ..formulas.notation import SUM, Text
+from ..formulas.notation import SUM, Text, subscripted
 from ..formulas.symbols import backward_pass, step
 from ..formulas.terms import Term
 from ..nn import Parameter
-from .markup import factor, subscripted
+from .markup import factor
 
 
 def norm(arrays: Iterable[Array]) -> float:

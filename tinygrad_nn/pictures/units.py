@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..formulas.notation import shape_text
+from ..formulas.notation import shape_text, subscripted
 from ..nn import Module
 from .columns import Column, columns_of
 from .markup import (
@@ -30,7 +30,6 @@ from .markup import (
     number,
     rounded,
     sample,
-    subscripted,
     table,
     text,
 )
