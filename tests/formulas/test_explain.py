@@ -70,7 +70,7 @@ def test_latex_is_the_same_derivation_and_parses(network):
         (lambda x, a: 0.1 * x**2, "0.2x"),
         (lambda x, a: np.cos(x), "−sin(x)"),
         (lambda x, a: np.maximum(x, a), "where(x > a, 1, 0)"),
-        (lambda x, a: np.where(a == 7, x, 2 * x) + 1, "where(u, 0, 2) + where(u, 1, 0)"),
+        (lambda x, a: np.where(a == 7, x, 2 * x) + 1, "where(u, 1, 0) + where(u, 0, 2)"),
     ],
 )
 def test_school_derivatives(function, expected):
