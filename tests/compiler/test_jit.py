@@ -230,6 +230,19 @@ def test_an_argument_changed_in_place_changes_for_the_caller():
     assert x.tolist() == [32, 32]
 
 
+@pytest.mark.filterwarnings("ignore:tn.jit runs")
+def test_a_list_or_dict_changed_in_place_changes_for_the_caller():
+    def step(state, log):
+        state["w"] = state["w"] * state["k"]
+        log.append(1)
+
+    f, state, log = tn.jit(step), {"w": ONE, "k": (k := ONE * 2)}, []
+    for _ in range(5):
+        f(state, log)
+    assert (state["w"].item(), len(log)) == (32, 5)
+    assert state["k"] is k
+
+
 def test_results_and_gradients_kept_from_earlier_calls_stay():
     w = Tensor([1.0, 1.0], requires_grad=True)
     step = warmed(trainer(lambda x: w * x, optim.SGD([w], lr=0), lambda s, _: s.sum()), ONE, None)

@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..engine import Array
 from ..engine.mode import mode
+from .arguments import Arguments, signature
 from .listing import listing
 from .plan import work_of
-from .recording import Recording, as_tensors, signature
+from .recording import Recording
 
 if TYPE_CHECKING:
     from .native import NativeStep
@@ -100,8 +101,7 @@ class Jit:
         return self.known.setdefault(key, Variants())
 
     def _plainly(self, args: Any, options: dict[str, Any]) -> Any:
-        args, options = as_tensors((args, options))
-        return self.function(*args, **options)
+        return Arguments(args, options).call(self.function)
 
     def _trace(self, variants: Variants, args: Any, options: dict[str, Any]) -> Any:
         """Make the call in Python. Compile once two calls have done just the same thing."""

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .arguments import leaves
 from .kernels.code import Call, address
 from .kernels.control import Again
 from .kernels.copy import Gather, Record
-from .nested import leaves
 from .plan import Job, Part
 from .recording import Output
 from .runner import Runner

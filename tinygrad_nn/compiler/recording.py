@@ -12,44 +12,11 @@ import numpy as np
 
 from ..engine import Array, Node, Primitive, Tensor, as_tensor
 from ..engine.tensor import wrap
-from .nested import is_nest, leaves, mapped
+from .arguments import Arguments, is_data, leaves, mapped, signature
 from .trace import Tracer
 from .watch import ATOMS, Snapshot, random_states
 
 MOST_OPERATIONS = 50_000
-
-
-def signature(argument: Any, fed: list[Array]) -> Any:
-    """What a program depends on in an argument. The arrays that it can be fed go into `fed`."""
-    if isinstance(argument, Tensor) and _is_data(argument):
-        fed.append(argument._value)
-        return argument.shape, argument.dtype, Tensor
-    if _is_data(argument):
-        fed.append(argument)
-        return argument.shape, argument.dtype
-    if is_nest(argument):
-        parts = argument.items() if type(argument) is dict else argument
-        return type(argument), *[signature(part, fed) for part in parts]
-    return (type(argument), repr(argument)) if isinstance(argument, ATOMS) else id(argument)
-
-
-def _is_data(argument: Any) -> bool:
-    if type(argument) is np.ndarray:
-        return argument.dtype.kind in "fiub"
-    return type(argument) is Tensor and not argument.requires_grad
-
-
-def as_tensors(arguments: Any) -> Any:
-    """Arrays as Tensors on the same memory, so that the tracer sees what is done with them."""
-
-    def lent(argument: Any) -> Any:
-        if isinstance(argument, Tensor) or not _is_data(argument):
-            return argument
-        tensor = wrap(argument)
-        tensor._lent = True
-        return tensor
-
-    return mapped(lent, arguments)
 
 
 @dataclass
@@ -65,17 +32,17 @@ class Recording:
     """Calls `function(*args, **options)`, and keeps the result and the program behind it."""
 
     def __init__(self, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> None:
-        args, options = as_tensors((args, options))
-        given = list(leaves((args, options)))
-        fed = [argument for argument in given if _is_data(argument)]
-        snapshot = Snapshot([function, *(x for x in given if not _is_data(x))])
+        arguments = Arguments(args, options)
+        given = list(leaves((arguments.args, arguments.options)))
+        fed = [argument for argument in given if is_data(argument)]
+        snapshot = Snapshot([function, *(x for x in given if not is_data(x))])
         self.snapshots = deque([snapshot], maxlen=4)  # the states of Python in which it is right
         self.reached = snapshot.reached
         randomness, tracer = random_states(), Tracer()
         for tensor in fed:
             tracer.take(tensor)
         with tracer.active():
-            self.result = function(*args, **options)
+            self.result = arguments.call(function)
 
         # The program's inputs are the arguments, then the old gradients, then other tensors.
         old_grads = {grad: t for t, grad in tracer.grads_read.items() if grad is not None}
@@ -105,7 +72,7 @@ class Recording:
             obstacles.append("draws from NumPy's or Python's random numbers. Pass the draws in")
         if not snapshot.complete:
             obstacles.append("can reach a generator, or more objects than can be watched")
-        if any(tracer.changed(tensor) or tensor in written for tensor in fed):
+        if arguments.changed or any(tracer.changed(tensor) or tensor in written for tensor in fed):
             obstacles.append("changes one of its arguments. Return the new value")
         if len(passing) < len(fed) + len(old_grads) or any(id(t) in reached for t in passing):
             obstacles.append("gets one tensor in two ways. Pass it once, or only name it")

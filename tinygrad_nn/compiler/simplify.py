@@ -179,6 +179,26 @@ def fold_constants(program: Program) -> Program:
     return program.rewritten(folded)
 
 
+def shrink_constants(program: Program) -> Program:
+    """An array of equal constants, such as the gradient of a mean, need not be read as an array."""
+
+    def shrunk(value: Value) -> Value:
+        if kind_of(value) != "loop" or len(value.inputs) < 2:
+            return value
+        if not any(x.op != "constant" and x.shape == value.shape for x in value.inputs):
+            return value
+        return value.on(tuple(map(_one_number, value.inputs)))
+
+    return program.rewritten(shrunk)
+
+
+def _one_number(value: Value) -> Value:
+    if value.op != "constant" or not value.shape:
+        return value
+    first = value.data[(0,) * len(value.shape)]
+    return constant(first) if value.data.tobytes() == first.tobytes() * value.size else value
+
+
 def share_repeats(program: Program) -> Program:
     """Compute only once what is written twice, such as the softmax of both passes."""
     first: dict[Any, Value] = {}
@@ -215,4 +235,4 @@ def _astype(x: Any, dtype: np.dtype) -> Any:
     return x.astype(dtype)
 
 
-PASSES = (inline, fold_constants, share_repeats, cast_explicitly, share_repeats)
+PASSES = (inline, fold_constants, shrink_constants, cast_explicitly, share_repeats)
