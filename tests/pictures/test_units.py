@@ -15,7 +15,7 @@ def test_a_small_network_shows_every_weight_and_its_arithmetic(words):
     ):
         parameter.assign(value)
     picture = tn.draw(model, example=[0.5])
-    assert picture.source.count(" -> ") == 7
+    assert picture.source.count(" -> ") == 7 and "after" not in words(picture)
     assert "h₁ = tanh(2 × 0.5 + 0.5) ≈ 0.91" in words(picture)
     assert "ŷ = 3 × 0.91 + 4 × (−0.24) + (−7) ≈ −5.26" in words(picture)
     assert "−5.26" not in tn.draw(model, example=[0.5], worksheet=True).source

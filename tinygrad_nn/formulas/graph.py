@@ -6,6 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from math import inf
 from typing import Any
 
 from ..engine import Array, Tensor
@@ -65,15 +66,14 @@ class Graph:
     def activations(self) -> dict[Tensor, str]:
         """The steps between an MLP's layers, each with the name of the function it is part of."""
         found: dict[Tensor, str] = {}
-        has_layer_after: set[Any] = set()
-        for tensor in reversed(self.order):
-            if call := tensor.node and tensor.node.call:
-                has_layer_after.add(call.parent)
-                if type(call.module) is MLP:
-                    function = (
-                        call.module.activation if call in has_layer_after else call.module.output
-                    )
-                    found[tensor] = getattr(function, "__name__", "activation").strip("_")
+        layers: dict[Any, list[int]] = {}  # when the layers inside each call ran
+        made = [(t, t.node.call) for t in self.order if t.node and t.node.call]
+        for tensor, call in made:
+            layers.setdefault(call.parent, []).append(tensor.serial)
+        for tensor, call in made:
+            if type(mlp := call.module) is MLP and layers.get(call, [inf])[0] < tensor.serial:
+                function = mlp.activation if tensor.serial < layers[call][-1] else mlp.output
+                found[tensor] = getattr(function, "__name__", "activation").strip("_")
         return found
 
     def _paths(self) -> dict[Any, str]:
