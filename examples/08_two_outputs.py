@@ -24,10 +24,11 @@ def pictures(images, labels, count, rng):
 
 
 def network(questions, height):
+    shrink = height // 8  # the first layer brings larger images down to about the digits' size
     trunk = nn.Sequential(
-        nn.Conv2d(1, 8, height // 8 + 2, stride=height // 8),
+        nn.Conv2d(1, 8, shrink + 2, stride=shrink),
         tn.relu,
-        nn.Conv2d(8, 32, (6, 6)),
+        nn.Conv2d(8, 32, 6),
         lambda maps: maps.max(axis=(2, 3)),  # is this pattern anywhere in the picture?
         tn.relu,
     )

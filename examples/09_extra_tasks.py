@@ -1,18 +1,18 @@
 """Lesson 9. A task that you do not care about can help the one that you do.
 
 Suppose that few penguins were weighed, but that we know the species and sex of nearly all. Heads
-that predict those teach the trunk features which the few weights alone could not.
+that predict those teach the trunk features which the few masses alone could not.
 
 With no other labels, make a task: zero one standardised input in some training rows, and predict
 it from the rest. The network then copes when that input fails. A third network, which has the input
-zeroed but is not asked to predict it, shows which half of the trick does the work.
+zeroed but is not asked to predict it, shows that here the zeroing does the work.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 import tinygrad_nn as tn
-from tinygrad_nn import nn
+from tinygrad_nn import nn, optim
 
 X, targets = tn.datasets.penguins()
 FLIPPER = 2  # the column of X that says most about body mass
@@ -27,7 +27,8 @@ def train(seed, labels, extra_heads, weights=None):
     known["body_mass_g"] = np.where(np.arange(len(rows)) < labels, known["body_mass_g"], np.nan)
     trunk = nn.Sequential(nn.Standardize(), nn.MLP([3, 32, 32], output="relu"))
     net = nn.MultiTaskNet(trunk, heads, weights)
-    tn.fit(net, X[rows], known, epochs=150, progress=False)
+    optimizer = optim.Adam(net.parameters(), lr=0.01, weight_decay=0.01)
+    tn.fit(net, X[rows], known, optimizer=optimizer, batch_size=121, progress=False)
     return net, test
 
 
@@ -67,7 +68,7 @@ def summarise(ax, title, runs):
     return scores
 
 
-def main(seeds=10, labels=20):
+def main(seeds=10, labels=30):
     figure, axes = plt.subplots(1, 3, figsize=(11, 3.6), sharey=True, layout="constrained")
     axes[0].set_ylabel("R² for body mass")
     working, failed = zip(*map(failing_input, range(seeds)), strict=True)

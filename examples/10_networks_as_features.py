@@ -2,8 +2,8 @@
 
 This is ResNet-18 (He, Zhang, Ren and Sun 2016) with weights trained on ImageNet's photographs
 (Wightman, Touvron and Jégou 2021), a download of 47 MB. A linear model learns from a few labelled
-images, once on their pixels and once on the network's 512 features. Pixels do well while every
-image is neatly centred. The features still work when it is not.
+images, once on their pixels and once on the network's 512 features. On digits, pixels win while
+every image is neatly centred. The features win by far when it is not.
 """
 
 import matplotlib.pyplot as plt

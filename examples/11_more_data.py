@@ -1,7 +1,7 @@
 """Lesson 11. More data helps only a model that has room to use it.
 
-With few examples, three models of very different sizes are about equally bad. With more, the
-linear model levels off first and the small network next, while the large one goes on improving.
+With few examples, three models of very different sizes are about equally bad. With more, each
+falls towards a floor of its own, and the larger the model, the lower that floor.
 To make the task hard enough, each example is an image placed at random in a larger frame.
 """
 

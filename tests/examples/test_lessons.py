@@ -80,6 +80,13 @@ def test_one_network_answers_two_questions_as_well_as_two_do(lesson):
     assert all(abs(shared[name] - separate[name]) < 0.05 for name in shared)
 
 
+def test_extra_tasks_help_with_few_labels_and_with_a_failing_input(lesson):
+    few, working, failed = lesson("09_extra_tasks").main(seeds=4)
+    assert few["with species and sex"].mean() > few["mass alone"].mean() + 0.015
+    assert (working["zeroed, predicted"] > working["plain"] - 0.05).all()
+    assert (failed["zeroed, predicted"] > failed["plain"] + 0.2).all()
+
+
 @pytest.mark.download
 def test_pretrained_features_beat_pixels_on_images_off_centre(lesson):
     pytest.importorskip("huggingface_hub")
