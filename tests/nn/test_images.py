@@ -55,6 +55,11 @@ def test_images_are_cast_to_the_dtype_of_the_filters():
         np.testing.assert_array_equal(conv(x).numpy(), conv(np.float32(x)).numpy(), strict=True)
 
 
+def test_formulas_start_from_the_images_as_they_were_given():
+    derivation = tn.explain(nn.Conv2d(1, 2, 3)(normal(6, 1, 4, 5)).sum())
+    assert derivation.leaves["X"].shape == (6, 1, 4, 5)
+
+
 def test_an_empty_batch_gives_no_rows_and_zero_gradients():
     conv = nn.Conv2d(1, 2, 3)
     y = nn.Sequential(conv, nn.MaxPool2d(2), nn.Flatten())(np.zeros((0, 1, 6, 6)))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, random
+from .layers import as_floats
 from .module import Module, Parameter
 from .windows import Pair, Slide, convolve, windows
 
@@ -119,8 +120,8 @@ class MaxPool2d(Module):
             )
 
     def forward(self, x: Array) -> Tensor:
-        x = as_tensor(x)
-        images = _batch_last(self, x if x.dtype.kind == "f" else x.astype(np.float64))
+        x = as_floats(x)
+        images = _batch_last(self, x)
         # More padding at the end makes room for the window that overhangs.
         margins = tuple(
             (pad, min(pad + stride - 1, gap * (size - 1)) if self.ceil_mode else pad)
@@ -175,6 +176,8 @@ def _batch_last(layer: Module, x: Tensor) -> Tensor:
             f"without the batch axis, but got {x.shape}. Turn rows of pixels into images with "
             "x.reshape(-1, channels, height, width)."
         )
+    if not (x.node or x.name or x.requires_grad):
+        x = x.detach().named("X")  # or pictures would start after the change of layout
     return x.transpose(1, 2, 3, 0) if x.ndim == 4 else x.reshape(*x.shape, 1)
 
 
