@@ -7,6 +7,7 @@ PyTorch is also timed with that wait.
 
 import os
 import tempfile
+import time
 import timeit
 from itertools import pairwise
 from pathlib import Path
@@ -23,7 +24,8 @@ NETWORKS += [([1024, 2048, 2048, 10], [1, 2000])]
 
 def compare(what, ours, theirs):
     def least(function):
-        runs = max(3, min(2000, int(0.3 / timeit.timeit(function, number=1))))
+        time.sleep(0.15)  # until the other library's threads stop spinning
+        runs = max(3, min(2000, int(0.15 / timeit.timeit(function, number=1))))
         return 1e3 * min(timeit.repeat(function, number=1, repeat=runs))
 
     mine, other = least(ours), least(theirs)

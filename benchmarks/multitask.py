@@ -58,26 +58,23 @@ def scikit_learn(X, X_test, y, y_test, seed):
     return result
 
 
-def few_labels(count=30):
-    """Body mass is known for `count` training rows only. Do species and sex help to learn it?"""
-    X, targets = tn.datasets.penguins()
-    heads = {"species": nn.Multiclass(3), "sex": nn.Binary(), "body_mass_g": nn.Regression()}
-    net = nn.MultiTaskNet(
-        nn.Sequential(nn.Standardize(), nn.MLP([3, 64, 64], output="relu")), heads
-    )
+def few_labels(name, X, y, task, dropout):
+    """`task` is known for 30 training rows only. Do the other tasks help to learn it?"""
+    kinds = {"species": nn.Multiclass(3), "sex": nn.Binary()}
+    layers = nn.MLP([X.shape[1], 32, 32], output="relu")
+    trunk = nn.Sequential(nn.Standardize(), layers, nn.Dropout(dropout))
+    net = nn.MultiTaskNet(trunk, {column: kinds.get(column, nn.Regression()) for column in y})
     pairs = []
-    for seed in range(20):
-        x, x_test, y, y_test = train_test_split(
-            X, pd.DataFrame(targets), test_size=0.2, random_state=seed
-        )
-        y = y.assign(body_mass_g=y.body_mass_g.where(np.arange(len(y)) < count))
-        result = tn.compare_sharing(net, x, y, seeds=[seed], test=(x_test, y_test))
-        pairs.append((result.shared["body_mass_g"][0], result.alone["body_mass_g"][0]))
+    for seed in range(10):
+        x, x_test, known, y_test = train_test_split(X, y, test_size=0.2, random_state=seed)
+        known = known.assign(**{task: known[task].where(np.arange(len(x)) < 30)})
+        result = tn.compare_sharing(net, x, known, [seed], (x_test, y_test), epochs=200)
+        pairs.append((result.shared[task][0], result.alone[task][0]))
     shared, alone = np.array(pairs).T
     print(
-        f"\nR² of body mass from {count} labels, over {len(pairs)} seeds: shared "
-        f"{shared.mean():.3f} ± {shared.std(ddof=1):.3f}, alone {alone.mean():.3f} ± "
-        f"{alone.std(ddof=1):.3f}; sharing was better for {(shared > alone).sum()} seeds."
+        f"{name:10}{task:14}dropout {dropout}: shared {shared.mean():.3f} ± "
+        f"{shared.std(ddof=1):.3f}, alone {alone.mean():.3f} ± {alone.std(ddof=1):.3f}, "
+        f"shared better for {(shared > alone).sum()} of {len(pairs)} seeds"
     )
 
 
@@ -93,7 +90,10 @@ def main(folder=None):
         mine, theirs = a.seconds.sum(), b.seconds.sum()
         print(f"{name:10}{'seconds':14}{mine:12.2f}{theirs:14.2f}{theirs / mine:8.1f}x", end="")
         print(f"   (first fit {a.seconds[0]:.2f}, later ones {a.seconds[1:].mean():.3f})")
-    few_labels()
+    print("\nR² from 30 labels")
+    for name, X, y in tables(folder):
+        for dropout in {"penguins": (0.0, 0.3), "energy": (0.0,)}.get(name, ()):
+            few_labels(name, X, y, y.columns[-1], dropout)
 
 
 if __name__ == "__main__":

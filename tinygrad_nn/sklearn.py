@@ -103,7 +103,7 @@ class MultiTaskMLP(BaseEstimator):
                 compile=self.compile,
                 progress=False,
                 weight=sample_weight,
-                drop_last=True,  # so there is one shape to compile, whatever the size of a fold
+                drop_last=len(x) > 4 * self.batch_size,  # leaves one shape of batch to compile
             )
         self.net_, self.n_iter_ = net, self.history_.epochs
         self._form: Any = "dict" if isinstance(y, Mapping) else np.ndim(as_values(y))
@@ -161,23 +161,25 @@ class MultiTaskMLP(BaseEstimator):
             x = as_features(X, names)
             if reset or names is None:
                 validate_data(self, x, reset=reset)
-            if reset:
+            if reset and all(isinstance(name, str) for name in getattr(X, "columns", ())):
                 self.feature_names_in_ = np.array(names, dtype=object)
             return x
-        return validate_data(self, X, reset=reset, ensure_all_finite=False)
+        return as_features(
+            validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.target_tags.multi_output = tags.input_tags.sparse = True
         kinds = [self.heads]
         if hasattr(self, "net_"):
             each = (isinstance(head, Classifier) for head in self.net_.heads.values())
             kinds = ["classification" if classifies else "regression" for classifies in each]
+        tags.classifier_tags = ClassifierTags() if self._classifies() else None
         if all(kind == "classification" for kind in kinds):
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+            tags.estimator_type = "classifier"
         elif all(kind == "regression" for kind in kinds):
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        tags.target_tags.multi_output = True
         return tags
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 from tinygrad_nn import nn
 from tinygrad_nn.nn.tables import as_features
@@ -15,6 +16,7 @@ FRAME = pd.DataFrame(CLEAN, columns=["size", "wet"], index=[9, 3, 3])
         CLEAN.tolist(),
         CLEAN.astype(object),
         np.asfortranarray(CLEAN.astype(np.uint8)),
+        csr_array(CLEAN),
         FRAME,
         FRAME.convert_dtypes(),
         FRAME.astype({"wet": "boolean", "size": "category"}),

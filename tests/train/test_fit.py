@@ -163,6 +163,22 @@ def test_ctrl_c_leaves_a_usable_model(penguin_net, penguins, compile):
     assert tn.fit(net, *penguins, epochs=1)["loss"][0] < 0.7
 
 
+def test_a_tensor_that_would_silently_stay_untrained_is_named():
+    model = nn.Linear(3, 1)
+    model.gain = tn.Tensor(1.0, requires_grad=True)
+    with pytest.raises(TypeError, match=r"gain .* nn\.Parameter"):
+        tn.fit(model, X, X[:, 0], losses.mse)
+
+
+def test_tensors_train_as_arrays_do():
+    histories = []
+    for form in (np.asarray, tn.Tensor):
+        tn.seed(0)
+        net = nn.MultiTaskNet(nn.Linear(3, 2), {"a": nn.Regression(), "b": nn.Multiclass(3)})
+        histories.append(tn.fit(net, form(X), {"a": form(X[:, 0]), "b": form(CLASSES)}, epochs=2))
+    assert histories[0]["loss"] == pytest.approx(histories[1]["loss"])
+
+
 def test_a_callback_stops_the_run():
     def enough(history):
         return history.epochs == 3
@@ -206,7 +222,7 @@ def test_the_progress_bar_shows_only_when_asked(capsys):
 
 @pytest.mark.parametrize(("dtype", "copies"), [(np.float32, 0.25), (np.float64, 0.75)])
 def test_fit_holds_at_most_one_float32_copy_of_the_data(dtype, copies):
-    x = np.random.default_rng(0).random((50_000, 128), dtype)
+    x = np.random.default_rng(0).random((100_000, 128), dtype)
     model = nn.Sequential(nn.Standardize(), nn.Linear(128, 1))
     tracemalloc.start()
     tn.fit(model, x, x[:, 0], losses.mse, epochs=1, batch_size=512, validation=0.1, compile=False)

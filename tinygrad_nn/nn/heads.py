@@ -208,7 +208,7 @@ class Classifier(Head):
     def learn_targets(self, targets: Any, sample: Sample) -> None:
         if self.classes is not None:
             return
-        labels, places = factorize(self._column(targets))
+        labels, places = factorize(as_values(self._column(targets)))
         counts = np.bincount(places + 1, sample.weight, len(labels) + 1)[1:]
         total: Counter[Any] = Counter()
         for part in sample.gather(dict(zip(labels, counts.tolist(), strict=True))):

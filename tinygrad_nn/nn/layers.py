@@ -109,7 +109,7 @@ class Standardize(Module):
             )
         return (x - self.mean.astype(x.dtype)) / self.scale.astype(x.dtype)
 
-    def learn(self, sample: Sample) -> None:
+    def learn_from(self, sample: Sample) -> None:
         def first_stop(rows: slice) -> Any:
             """The first layer that these rows find unprepared, and its input."""
             try:

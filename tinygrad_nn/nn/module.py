@@ -70,7 +70,7 @@ class Module:
     {'slope': array(2.)}
     """
 
-    # The attributes that `learn` sets, each with the function that makes it from a saved array.
+    # The attributes that `learn_from` sets, each with what makes it from a saved array.
     learned: ClassVar[dict[str, Callable[[np.ndarray], Any]]] = {}
     takes_integers = False  # must integer inputs stay integers?
     mixes_rows = False  # does one row's result depend on the others in its batch?
@@ -191,20 +191,20 @@ class Module:
             if names is not None:
                 self.feature_names = names
             for module in self.modules():
-                module.learn(sample)
+                module.learn_from(sample)
         except BaseException:
             for (module, name, _), value in zip(slots, before, strict=True):
                 setattr(module, name, value)
             raise
 
-    def learn(self, sample: Sample) -> None:
+    def learn_from(self, sample: Sample) -> None:
         """Set those of this module's `learned` attributes that are still None."""
 
     def _learned_slots(self) -> dict[str, tuple[Module, str, Any]]:
         return {
             _join(path, name): (module, name, make)
             for path, module in self.named_modules()
-            for name, make in {"feature_names": np.array, **module.learned}.items()
+            for name, make in {"feature_names": np.array, **type(module).learned}.items()
         }
 
     # Snapshots

@@ -102,7 +102,9 @@ class MultiTaskNet(Module):
     def _learning(self) -> list[str]:
         return [name for name, head in self.heads.items() if trainable(head.parameters())]
 
-    def learn(self, sample: Sample) -> None:
+    def learn_from(self, sample: Sample) -> None:
+        if sample.model is not self and named_columns(sample.targets) is None:
+            return  # a larger model uses the scores, with targets of its own
         if self.trunk.feature_names is None and sample.model is self:
             self.trunk.feature_names = self.feature_names  # so that it can move to another net
         for name, column in self._columns(sample.x, sample.targets).items():
@@ -182,7 +184,7 @@ class MultiTaskNet(Module):
 
     def features(self, X: Any) -> np.ndarray:
         """What the trunk makes of each row."""
-        return self.trunk.predict(as_features(X, self.feature_names))
+        return Module.predict(self.trunk, as_features(X, self.feature_names))
 
     def _scores(self, X: Any) -> dict[str, np.ndarray]:
         x = as_features(X, self.feature_names)

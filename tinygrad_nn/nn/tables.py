@@ -56,6 +56,8 @@ def as_numbers(data: Any, what: str, advice: str = "") -> np.ndarray:
     """`data` as an array of numbers, with NaN in the gaps. Errors call it `what`."""
     if isinstance(data, Tensor | np.ma.MaskedArray):
         data = as_values(data)
+    elif hasattr(type(data), "toarray"):  # SciPy's sparse matrices, which OneHotEncoder makes
+        data = data.toarray()
     try:
         values = np.asarray(data)
     except ValueError:
@@ -107,7 +109,11 @@ def as_features(
         dtype = np.float64
     if table is None:
         return np.ascontiguousarray(parts["X"], dtype)
-    return np.stack([np.atleast_1d(part) for part in parts.values()], axis=1, dtype=dtype)
+    columns = [np.atleast_1d(part) for part in parts.values()]
+    x = np.empty((len(columns[0]), len(columns)), dtype)
+    for rows in chunks(x):  # a few rows at a time stay in the cache
+        x[rows] = np.array([column[rows] for column in columns]).T
+    return x
 
 
 def as_weights(weight: Any, rows: int) -> np.ndarray | None:
@@ -133,7 +139,7 @@ def refuse(bad: Array, values: Array, what: str, advice: str) -> None:
 
 def chunks(x: np.ndarray) -> list[slice]:
     """Runs of rows that are short enough for a network's layers to stay small."""
-    rows = min(2048, max(1, 2**17 // max(1, math.prod(x.shape[1:]))))
+    rows = min(2048, max(1, 2**19 // max(1, math.prod(x.shape[1:]))))
     return [slice(start, start + rows) for start in range(0, max(len(x), 1), rows)]
 
 

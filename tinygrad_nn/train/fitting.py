@@ -72,7 +72,9 @@ def fit(
         with _undone_on_bad_input(trainer, history):
             trainer.synchronize()
             data, held = _read(trainer, X, y, weight, validation)
-            _agree(trainer, epochs=epochs, batch_size=batch_size, patience=patience, shuffle=shuffle)
+            _agree(
+                trainer, epochs=epochs, batch_size=batch_size, patience=patience, shuffle=shuffle
+            )
             trainer.start(data, held, batch_size, compile=compile, passes=epochs)
             trainer.shuffle, trainer.drop_last = shuffle, drop_last
             bar = Progress(trainer.leads and progress, epochs)
@@ -198,7 +200,8 @@ def _name_the_row(trainer: Trainer) -> None:
     for data in (trainer.data, trainer.held):
         if isinstance(trainer.tasks, OneTask) and data is not None:
             try:
-                trainer.tasks.loss(Tensor(trainer.model.predict(data.x)), data.labels[""].values)
+                scores = Module.predict(trainer.model, data.x)
+                trainer.tasks.loss(Tensor(scores), Tensor(data.labels[""].values))
             except ValueError as error:
                 raise error from None
             except Exception:
@@ -256,6 +259,9 @@ def _agree(trainer: Trainer, **settings: Any) -> None:
 def _optimizer_for(model: Module, optimizer: Optimizer | None) -> Optimizer:
     if not isinstance(model, Module):
         raise TypeError(f"fit trains an nn.Module, but got {type(model).__name__}.")
+    for path, item in model.members():
+        if type(item) is Tensor and item.requires_grad and item.node is None:
+            raise TypeError(f"{path} would be neither trained nor saved. Make it an nn.Parameter.")
     learning = trainable(model.parameters())
     if not learning:
         raise ValueError("The model has no parameters to train, or all of them are frozen.")

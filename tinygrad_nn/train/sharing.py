@@ -138,7 +138,7 @@ def _redrawn(pattern: MultiTaskNet) -> MultiTaskNet:
             continue
         if isinstance(module, Linear | Uncertainty):
             module.reset()
-        for name in module.learned:
+        for name in type(module).learned:
             setattr(module, name, None)
     known = {
         p for m in net.modules() if isinstance(m, Linear | Uncertainty) for p in m.parameters()
