@@ -78,6 +78,29 @@ def few_labels(name, X, y, task, dropout):
     )
 
 
+def step_times():
+    """A step of the penguin network in `fit`, eager and compiled, in the quickest epoch."""
+    X, targets = tn.datasets.penguins()
+    times = []
+    for compile in (False, True):
+        trunk = nn.Sequential(nn.Standardize(), nn.MLP([3, 32, 32], output="relu"))
+        heads = {"species": nn.Multiclass(3), "sex": nn.Binary(), "body_mass_g": nn.Regression()}
+        ends = []
+        history = tn.fit(
+            nn.MultiTaskNet(trunk, heads),
+            X,
+            targets,
+            epochs=30,
+            compile=compile,
+            callback=lambda history, ends=ends: ends.append(time.perf_counter()),
+        )
+        times.append(1e6 * np.diff(ends).min() * history.epochs / history.steps)
+    eager, compiled = times
+    print(
+        f"\nPenguin step: eager {eager:.0f} µs, compiled {compiled:.1f} ({eager / compiled:.0f}x)"
+    )
+
+
 def main(folder=None):
     warnings.simplefilter("ignore", ConvergenceWarning)
     print(f"{'table':10}{'':14}{'tinygrad_nn':>12}{'scikit-learn':>14}")
@@ -90,6 +113,7 @@ def main(folder=None):
         mine, theirs = a.seconds.sum(), b.seconds.sum()
         print(f"{name:10}{'seconds':14}{mine:12.2f}{theirs:14.2f}{theirs / mine:8.1f}x", end="")
         print(f"   (first fit {a.seconds[0]:.2f}, later ones {a.seconds[1:].mean():.3f})")
+    step_times()
     print("\nR² from 30 labels")
     for name, X, y in tables(folder):
         for dropout in {"penguins": (0.0, 0.3), "energy": (0.0,)}.get(name, ()):
