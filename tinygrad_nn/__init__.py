@@ -46,6 +46,20 @@ __all__ = [
     "vjp",
 ]
 
+if _typing.TYPE_CHECKING:
+    from . import datasets as datasets
+    from . import sklearn as sklearn
+    from .compiler import CompileError as CompileError
+    from .compiler import jit as jit
+    from .formulas import explain as explain
+    from .pictures import draw as draw
+    from .train import History as History
+    from .train import compare_sharing as compare_sharing
+    from .train import fit as fit
+    from .train import load as load
+    from .train import save as save
+    from .train import task_conflicts as task_conflicts
+
 globals().update(_FUNCTIONS)
 
 # These load at first use, so that `import tinygrad_nn` costs little more than NumPy.

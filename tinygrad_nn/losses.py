@@ -141,7 +141,7 @@ def _without_gaps(targets: Tensor) -> tuple[Any, Any]:
     return np.where(present, targets, 0), present
 
 
-def _one_hot(classes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor | None]:
+def _one_hot(classes: Tensor, scores: Tensor) -> tuple[Array, Tensor | None]:
     rows, count = scores.shape[:-1], scores.shape[-1]
     if classes.shape not in (rows, (*rows, 1)):
         raise ValueError(
@@ -158,7 +158,8 @@ def _one_hot(classes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor | None]:
         "If your classes count from 1, subtract 1; mark a missing label with NaN."
     )
     _refuse(bad, numbers, "cross_entropy", advice, what="class")
-    return (classes[..., None] == np.arange(count)).astype(scores.dtype), present
+    source = classes if classes.name or classes.node else numbers  # formulas follow named data
+    return (source[..., None] == np.arange(count)).astype(scores.dtype), present
 
 
 def _probability_rows(targets: Tensor) -> tuple[Any, Tensor | None]:

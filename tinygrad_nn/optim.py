@@ -73,17 +73,20 @@ class Optimizer:
                 )
         steps = plain(self.steps)
         lr = _scheduled(steps, schedule=self._schedule) if self._schedule else plain(self._rate)
+        changes = [(self.steps, _fitted(steps + 1, self.steps))]
         for parameter, grad, state in work:
             tensors = [parameter, *state.values()]
-            w, step, *moments = old = [plain(tensor) for tensor in tensors]
-            w, *moments = self.update(w, grad, lr.astype(w.dtype), step + 1, *moments)
-            new = [w, step + 1, *moments]
-            if (unlabelled := parameter.unlabelled) is not None:
-                idle, parameter.unlabelled = unlabelled & ~(grad != 0).any(), None
+            w, step, *moments = old = list(map(plain, tensors))
+            step = step + 1
+            w, *moments = self.update(w, grad, _cast(lr, w), step, *moments)
+            new = [w, step, *moments]
+            if parameter.unlabelled is not None:
+                idle = parameter.unlabelled & ~(grad != 0).any()
                 new = [np.where(idle, *pair) for pair in zip(old, new, strict=True)]
-            for tensor, value in zip(tensors, new, strict=True):
-                tensor.assign(value if mode.tracing else wrap(value))
-        self.steps.assign(steps + 1)
+            changes += zip(tensors, map(_fitted, new, tensors), strict=True)
+        for tensor, value in changes:  # only now, when nothing can fail any more
+            tensor.unlabelled = None
+            tensor._write(value)
 
     def decayed(self, grad: Array, w: Array) -> Array:
         """The gradient with that of the penalty ½ weight_decay w² added."""
@@ -176,10 +179,7 @@ class Adam(Optimizer):
         peak = [np.maximum(highest, square) for highest in peak]
         # The corrections are folded into two numbers, which spares two passes over the arrays.
         root = (1 - beta2**step) ** 0.5
-        rate, eps = (
-            (lr * root / (1 - beta1**step)).astype(w.dtype),
-            (self.eps * root).astype(w.dtype),
-        )
+        rate, eps = _cast(lr * root / (1 - beta1**step), w), _cast(self.eps * root, w)
         return w - rate * mean / (np.sqrt(peak[0] if peak else square) + eps), mean, square, *peak
 
 
@@ -229,6 +229,19 @@ def mark_unlabelled(loss: Tensor, unlabelled: Array) -> None:
     """
     if loss.requires_grad and (mode.tracing or unlabelled):
         loss.unlabelled = unlabelled
+
+
+def _fitted(value: Array, tensor: Tensor) -> Array:
+    """An update's result as the array that `tensor` will hold."""
+    old = tensor._value
+    if type(value) is type(old) and value.dtype is old.dtype and value.shape == old.shape:
+        return value
+    return tensor._fitting(value if isinstance(value, Tensor) else wrap(value))
+
+
+def _cast(number: Array, like: Array) -> Array:
+    """One number in the precision of `like`, so that it does not widen float32."""
+    return like.dtype.type(number) if isinstance(number, float) else number.astype(like.dtype)
 
 
 @primitive(kind="opaque")

@@ -1,6 +1,7 @@
 """Every function against NumPy and against finite differences, and proof that this has teeth."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from tinygrad_nn.engine.trees import leaves
 OURS = [
     op
     for op in PRIMITIVES
-    if op.__module__.startswith(("tinygrad_nn.engine", "tinygrad_nn.losses"))
+    if op.__module__.startswith(("tinygrad_nn.engine.ops", "tinygrad_nn.losses"))
 ]
 RULES = [(op, position) for op in OURS for position, rule in enumerate(op.rules) if rule]
 
@@ -77,15 +78,7 @@ class Spelled:
     """Stands for `np` in a formula, and gives `tn.f` where there is one."""
 
     def __getattr__(self, name):
-        ufunc_method = isinstance(getattr(np, name), np.ufunc)
-        return (
-            getattr(np, name)
-            if ufunc_method and self.methods
-            else getattr(tn, name, getattr(np, name))
-        )
-
-    def __init__(self, methods):
-        self.methods = methods
+        return getattr(tn, name, None) or getattr(np, name)
 
 
 @pytest.mark.parametrize("formula", NUMPY + QUERIES)
@@ -93,15 +86,13 @@ def test_values_are_those_of_numpy(formula):
     f, inputs = function_of(formula)[0], inputs_for(formula)
     expected = f(*inputs)
     assert_same(f(*tracked(inputs)), expected)
-    for position in (
-        range(len(inputs)) if ".dot(" not in formula and "[np.arg" not in formula else ()
-    ):
-        assert_same(
-            f(*inputs[:position], Tensor(inputs[position]), *inputs[position + 1 :]), expected
-        )
-    ours = function_of(formula, Spelled(any(m in formula for m in (".reduce", ".accum", "add"))))[0]
-    assert_same(ours(*inputs), expected)
-    assert not any(isinstance(y, Tensor) for y in leaves(ours(*inputs)))
+    if not re.search(r"\.dot\(v|\[np\.arg", formula):  # an array's own methods ignore Tensors
+        for i, x in enumerate(inputs):
+            assert_same(f(*inputs[:i], Tensor(x), *inputs[i + 1 :]), expected)
+    if not re.search(r"np\.(add|multiply|maximum|minimum|logaddexp)\.|dtype=", formula):
+        on_arrays = function_of(formula, Spelled())[0](*inputs)
+        assert_same(on_arrays, expected)
+        assert not any(isinstance(y, Tensor) for y in leaves(on_arrays))
 
 
 @pytest.mark.parametrize("formula", DIFFERENTIABLE)

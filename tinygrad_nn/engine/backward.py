@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from .first_order import run_on_arrays
 from .mode import mode, switched
 from .ops.indexing import index, scatter_all
 from .ops.shapes import identity
 from .primitive import Node, as_tensor
 from .tensor import Array, Tensor, plain, wrap
 from .zeros import has_nan, without_false_nans
-
-# Each tensor behind an output, inputs first, with the tracked inputs of its node by position.
-Graph = dict[Tensor, dict[int, Tensor]]
 
 
 def backward(output: Tensor, grad: Any = None) -> None:
@@ -28,12 +26,14 @@ def backward(output: Tensor, grad: Any = None) -> None:
         gradients = backpropagate(output, seed_for(output, grad), on_tensors=tracing)
         for tensor, gradient in gradients.items():
             gradient = gradient.detach() if tracing else wrap(gradient)
-            if tensor.node is None:
-                tensor.grad = gradient if tensor.grad is None else tensor.grad + gradient
-            else:
+            if tensor.node is not None:
                 tensor._grad = gradient
                 if tensor.unlabelled is not None:
                     hand_down_note(tensor)
+            elif tensor.requires_grad:
+                earlier = tensor.grad
+                tensor._notify("write grad")
+                tensor._grad = gradient if earlier is None else earlier + gradient
 
 
 def check_tracked(output: Tensor) -> None:
@@ -46,6 +46,8 @@ def check_tracked(output: Tensor) -> None:
 
 def seed_for(output: Tensor, grad: Any = None) -> Tensor:
     """The gradient that the backward pass starts from: 1, unless `grad` is given."""
+    if grad is None and not output.ndim:
+        return wrap(output.dtype.type(1))
     if grad is None and output.size != 1:
         raise ValueError(
             f"A gradient is that of one number, but this tensor has shape {output.shape}. "
@@ -68,41 +70,47 @@ def backpropagate(
     The rules run on arrays, or `on_tensors`, which records the gradient's own graph. A wanted
     tensor that `output` does not depend on is left out.
     """
-    graph = _graph(output, wanted)
+    order = topological_order(output, wanted)
+    if not order:
+        return {}
     start = seed if on_tensors else plain(seed)
     with np.errstate(all="ignore"):
         if mode.tracing or not mode.observers:
             # 0 × inf is rare, so look for it only once a NaN has turned up.
-            gradients = _sweep(graph, start, on_tensors, careful=False)
+            gradients = _sweep(order, start, on_tensors, careful=False)
             ends: Iterable[Array] = gradients.values()
             if mode.tracing:  # a compiled step keeps no other gradients
                 kept = set(wanted or ())
                 ends = (g for t, g in gradients.items() if t.node is None or t in kept)
             if not any(map(has_nan, ends)):
                 return gradients
-        return _sweep(graph, start, on_tensors, careful=True)
+        return _sweep(order, start, on_tensors, careful=True)
 
 
-def _sweep(graph: Graph, seed: Array, on_tensors: bool, careful: bool) -> dict[Tensor, Array]:
-    gradients: dict[Tensor, Array] = dict.fromkeys(graph)
-    if graph:
-        gradients[next(reversed(graph))] = seed
+def _sweep(
+    order: list[Tensor], seed: Array, on_tensors: bool, careful: bool
+) -> dict[Tensor, Array]:
+    gradients: dict[Tensor, Array] = dict.fromkeys(order)
+    gradients[order[-1]] = seed
     # Reading one row costs one row, and so should its gradient: such reads are added in one go.
     reads: dict[Tensor, list[tuple[Array, Node, Sequence[Array]]]] = {}
-    for tensor, operands in reversed(graph.items()):
+    for tensor in reversed(order):
         upstream = gradients[tensor]
         if reads and tensor in reads:
             part = scatter_all(reads.pop(tensor))
             upstream = gradients[tensor] = part if upstream is None else upstream + part
-        if not operands or (node := tensor.node) is None:
+        if (node := tensor.node) is None:
             continue
         y, inputs = seen_by(tensor) if on_tensors else (node.value, node.input_values)
         if node.op is index:
-            reads.setdefault(operands[0], []).append((upstream, node, inputs))
+            reads.setdefault(node.inputs[0], []).append((upstream, node, inputs))
             continue
-        for position, part in contributions(node, operands, upstream, y, inputs, careful):
-            total = gradients[operand := operands[position]]
-            gradients[operand] = part if total is None else total + part
+        parts = _all_parts(node, upstream, y, inputs) if node.op.kind == "variadic" else None
+        for position in node.tracked:
+            if (operand := node.inputs[position]) in gradients:
+                part = _contribution(node, position, upstream, y, inputs, careful, parts)
+                total = gradients[operand]
+                gradients[operand] = part if total is None else total + part
     return gradients
 
 
@@ -110,29 +118,38 @@ def contributions(
     node: Node, positions: Collection[int], g: Array, y: Array, inputs: Any, careful: bool = True
 ) -> list[tuple[int, Array]]:
     """Run the node's rules: what the upstream gradient `g` sends to the inputs at `positions`."""
-    rules: Any = node.op.rules
-    parts = rules[0](g, y, *inputs, **node.options) if node.op.kind == "variadic" else None
-    found = []
-    for position in positions:
-        try:
-            part = parts[position] if parts else rules[position](g, y, *inputs, **node.options)
-        except Exception as error:
-            if not node.op.has_rule(position):
-                raise TypeError(
-                    f"{node.op.name} has no rule for input {position}, which needs a gradient. "
-                    "Give tn.primitive one rule for each input, or None where no gradient flows."
-                ) from None
-            error.add_note(f"This happened in the rule of {node.op.name} for input {position}.")
-            raise
-        if careful and part is not g and part is not None:
-            part = without_false_nans(part, node, position, g, y, inputs)
-        value = node.input_values[position]
-        if type(part) is not type(g) or part.shape != value.shape or part.dtype != value.dtype:
-            part = _fitted(part, isinstance(g, Tensor), node, position)
-        for observer in mode.observers:
-            observer.contributed(node, position, part)
-        found.append((position, part))
-    return found
+    parts = _all_parts(node, g, y, inputs) if node.op.kind == "variadic" else None
+    return [(i, _contribution(node, i, g, y, inputs, careful, parts)) for i in positions]
+
+
+def _all_parts(node: Node, g: Array, y: Array, inputs: Any) -> Sequence[Array]:
+    """A variadic rule runs once, and gives the contributions to all inputs."""
+    return node.op.rules[0](g, y, *inputs, **node.options)
+
+
+def _contribution(
+    node: Node, position: int, g: Array, y: Array, inputs: Any, careful: bool, parts: Any
+) -> Array:
+    """One use of the chain rule: the share of `g` that belongs to the input at `position`."""
+    try:
+        part = parts[position] if parts else node.op.rules[position](g, y, *inputs, **node.options)
+    except Exception as error:
+        if not node.op.has_rule(position):
+            raise TypeError(
+                f"{node.op.name} has no rule for input {position}, which needs a gradient. "
+                "Give tn.primitive one rule for each input, or None where no gradient flows."
+            ) from None
+        if isinstance(error, TypeError) and isinstance(g, Tensor) and mode.recording:
+            return _fitted(run_on_arrays(node, position, g, y, careful), True, node, position)
+        error.add_note(f"This happened in the rule of {node.op.name} for input {position}.")
+        raise
+    if careful and part is not g and part is not None:
+        part = without_false_nans(part, node, position, g, y, inputs)
+    if not (type(part) is type(g) is type(node.input_values[position]) is np.float64):
+        part = _fitted(part, isinstance(g, Tensor), node, position)
+    for observer in mode.observers:
+        observer.contributed(node, position, part)
+    return part
 
 
 def _fitted(part: Any, on_tensors: bool, node: Node, position: int) -> Array:
@@ -179,41 +196,30 @@ def _repeated_axes(shape: Any, got: Any, *others: Any) -> Any:
 
 def topological_order(output: Tensor, wanted: Collection[Tensor] | None = None) -> list[Tensor]:
     """The tracked tensors behind `output`, inputs first: simply the order of their creation."""
-    return list(_graph(output, wanted))
-
-
-def _graph(output: Tensor, wanted: Collection[Tensor] | None) -> Graph:
     oldest = min(tensor.serial for tensor in wanted) if wanted else 0
-    found: Graph = {}
-    waiting = [output]
+    found, waiting = {output}, [output]
     while waiting:
-        if (tensor := waiting.pop()) not in found and tensor.serial >= oldest:
-            found[tensor] = operands = tracked_inputs(tensor.node)
-            waiting += operands.values()
+        if (node := waiting.pop().node) is not None:
+            for position in node.tracked:
+                operand = node.inputs[position]
+                if operand not in found and operand.serial >= oldest:
+                    found.add(operand)
+                    waiting.append(operand)
     order = sorted(found, key=attrgetter("serial"))
     if wanted is None:
-        return {tensor: found[tensor] for tensor in order}
-    graph: Graph = {}
-    wanted = set(wanted)
+        return order
+    needed = set(wanted)
     for tensor in order:
-        operands = {position: x for position, x in found[tensor].items() if x in graph}
-        if operands or tensor in wanted:
-            graph[tensor] = operands
-    return graph
+        if (node := tensor.node) is not None:
+            for position in node.tracked:
+                if node.inputs[position] in needed:
+                    needed.add(tensor)
+    return [tensor for tensor in order if tensor in needed]
 
 
 def tracked_inputs(node: Node | None) -> dict[int, Tensor]:
     """The inputs of a node that its gradient flows on to, by position."""
-    tracked = {}
-    if node is not None:
-        for position, x in enumerate(node.inputs):
-            if isinstance(x, Tensor) and x.requires_grad and position not in node.op.ruleless:
-                tracked[position] = x
-    return tracked
-
-
-def differentiable_inputs(node: Node | None) -> Iterable[tuple[int, Tensor]]:
-    return tracked_inputs(node).items()
+    return {} if node is None else {position: node.inputs[position] for position in node.tracked}
 
 
 def seen_by(tensor: Tensor) -> tuple[Tensor, list[Any]]:
@@ -230,7 +236,8 @@ def seen_by(tensor: Tensor) -> tuple[Tensor, list[Any]]:
 
 def alias(x: Tensor, value: Array, requires_grad: bool) -> Tensor:
     """A new tensor that holds `value` and hands its gradient on to `x`."""
-    return wrap(value, Node(identity, [x], [value], {}, value, None), requires_grad)
+    node = Node(identity, [x], [value], {}, value, None, [0] if x.requires_grad else [])
+    return wrap(value, node, requires_grad)
 
 
 def hand_down_note(loss: Tensor) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from . import random
-from .backward import backpropagate, differentiable_inputs, topological_order
+from .backward import backpropagate, topological_order, tracked_inputs
 from .mode import Event, Observer, mode, switched
 from .primitive import Node, as_tensor
 from .tensor import Array, Tensor, wrap
@@ -175,7 +175,7 @@ class _Check(Observer):
 def _blame(output: Tensor, rtol: float, atol: float) -> str:
     """Check each operation of the graph on its own, and name the first whose rule is wrong."""
     for tensor in topological_order(output):
-        for position, _ in differentiable_inputs(node := tensor.node):
+        for position in tracked_inputs(node := tensor.node):
             assert node is not None
             if node.op.name != "astype" and _is_wrong(node, position, rtol, atol):
                 label = "" if tensor.name is None else f", which made {tensor.name}"

@@ -50,7 +50,7 @@ def refuse_out(out: Any) -> None:
         )
 
 
-def _dispatch(function: Any, *args: Any, **options: Any) -> Any:
+def _dispatch(function: Any, args: Any, options: dict[str, Any]) -> Any:
     """Our version of one of NumPy's functions or, if no gradient is at stake, NumPy's own."""
     if function in FUNCTIONS and options.get("out") is None:
         try:
@@ -89,7 +89,7 @@ def _without_rule(function: Any, args: Any, options: dict[str, Any]) -> Any:
 
 
 def _method(function: Any) -> Callable[..., Tensor]:
-    return lambda self, *args, **options: _dispatch(function, self, *args, **options)
+    return lambda *args, **options: _dispatch(function, args, options)
 
 
 def _operator(function: Any) -> Callable[[Any, Any], Tensor]:
@@ -228,10 +228,15 @@ class Operators:
             raise ValueError("A tensor gives out only copies. To change it in place, use .data.")
         return np.asarray(self._untracked(), dtype)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return _dispatch(function, *args, **options)
+    def __array_function__(self: Any, function: Any, types: Any, args: Any, options: Any) -> Any:
+        in_a_graph = self.requires_grad or self.node or self.name or mode.tracing
+        if function is np.atleast_1d and len(args) == 1 and not in_a_graph:
+            return np.atleast_1d(self.numpy())  # this is how SciPy asks for an array
+        return _dispatch(function, args, options)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        if method == "__call__" and not options and ufunc in FUNCTIONS:
+            return FUNCTIONS[ufunc](*args)
         if method in ("reduce", "accumulate"):
             options = {"axis": 0} | options
         elif method in ("__call__", "outer") and ufunc in FUNCTIONS and set(options) <= {"dtype"}:
@@ -243,4 +248,4 @@ class Operators:
             return FUNCTIONS[ufunc](*args)
         if method == "__call__":
             return _without_rule(ufunc, args, options)
-        return _dispatch(getattr(ufunc, method), *args, **options)
+        return _dispatch(getattr(ufunc, method), args, options)

@@ -6,11 +6,11 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from .arrays import not_real
 from .mode import mode
 from .operators import FUNCTIONS
 from .tensor import Array, Tensor, wrap
@@ -21,20 +21,43 @@ Rule = Callable[..., Array]
 # "opaque": the function does more than compute, so only ever call it on real arrays.
 Kind = Literal["plain", "variadic", "bilinear", "matrix", "opaque"]
 
-_TENSOR_OR_LIST = (Tensor, list, tuple)
+_UNCHANGING = {float, int, bool, str, slice, type(None)}  # these need no Tensor around them
+_DATA = (Tensor, np.ndarray, list)
 PRIMITIVES: list[Primitive] = []  # the library's own, for tests and docs to walk
 
 
-@dataclass(slots=True, weakref_slot=True, eq=False)
 class Node:
     """One step of a computation. It points only at its inputs, so a graph has no cycles."""
 
-    op: Primitive
-    inputs: Sequence[Any]  # Tensors and Python numbers
-    input_values: Sequence[Array]  # what the inputs held at the time
-    options: dict[str, Any]  # keyword arguments, such as `axis`
-    value: Array
-    call: Any  # the call of a layer that made it, or None
+    __slots__ = (
+        "__weakref__",
+        "call",
+        "input_values",
+        "inputs",
+        "op",
+        "options",
+        "tracked",
+        "value",
+    )
+
+    def __init__(
+        self,
+        op: Primitive,
+        inputs: Sequence[Any],
+        input_values: Sequence[Array],
+        options: dict[str, Any],
+        value: Array,
+        call: Any,
+        tracked: list[int] | None = None,
+    ) -> None:
+        self.op = op
+        self.inputs = inputs  # Tensors and Python numbers
+        self.input_values = input_values  # what the inputs held at the time
+        self.options = options  # keyword arguments, such as `axis`
+        self.value = value
+        self.call = call  # the call of a layer that made it, or None
+        # The positions of the inputs that the gradient flows on to: unless told, all of them.
+        self.tracked = range(len(inputs)) if tracked is None else tuple(tracked)
 
 
 class Primitive:
@@ -45,7 +68,8 @@ class Primitive:
             raise TypeError("primitive takes the rules first: @tn.primitive(lambda g, y, x: ...).")
         functools.update_wrapper(self, function, updated=())
         self.name: str = getattr(function, "__name__", "primitive").strip("_")
-        self.function, self.rules, self.kind = function, rules, kind
+        self.function, self.kind = function, kind
+        self.rules: Sequence[Any] = rules  # each a Rule, or None
         if getattr(function, "__defaults__", None) or getattr(function, "__kwdefaults__", None):
             self.rules = [rule and _with_defaults(rule, function) for rule in rules]
         # The positions of the inputs that no gradient flows to. With no rules, that is all.
@@ -55,44 +79,55 @@ class Primitive:
         if (self.__module__ or "").startswith("tinygrad_nn."):
             PRIMITIVES.append(self)
 
-    def __call__(self, *operands: Any, **options: Any) -> Any:
-        for name, option in options.items() if options else ():
-            if isinstance(option, Tensor):
-                return self._call_by_position(operands, options)
-            if isinstance(option, np.ndarray | list):
-                options[name] = option.copy()  # so that later changes cannot reach the graph
-        for operand in operands:
-            if isinstance(operand, _TENSOR_OR_LIST):
-                break
-        else:
-            return self.function(*operands, **options)
-        if not isinstance(operand, Tensor) and not _holds_tensor(operands):
-            arrays = (as_array(x) if isinstance(x, list | tuple) else x for x in operands)
-            return self.function(*arrays, **options)
-
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        """Compute the result from the inputs' values, and give it a node that remembers them."""
+        for name in options:
+            if isinstance(options[name], _DATA):
+                if isinstance(options[name], Tensor):
+                    return self._call_by_position(inputs, options)
+                options[name] = options[name].copy()  # later changes must not reach the graph
         observers = mode.observers
-        inputs, values = list(operands), list(operands)
-        tracked = recorded = False
-        for position, x in enumerate(operands):
-            if type(x) is not float and not isinstance(x, Tensor):
-                x = inputs[position] = values[position] = _as_operand(x)
+        values: list[Array] = []
+        on_tensors = recorded = False
+        tracked: list[int] = []
+        for x in inputs:
             if isinstance(x, Tensor):
-                values[position] = x._read() if observers or x._lent else x._value
-                if x.requires_grad and position not in self.ruleless:
-                    tracked = True
+                on_tensors = True
+                if x.requires_grad and len(values) not in self.ruleless:
+                    tracked.append(len(values))
                 # Masks and named data get no gradient, but formulas need to know their origin.
                 elif x.requires_grad or x.node or x.name:
                     recorded = True
+                values.append(x._read() if observers or x._lent else x._value)
+            elif type(x) in _UNCHANGING or callable(x):
+                values.append(x)
+            else:
+                return self._call_on_data(inputs, options)
 
-        value = self.function(*values, **options)
-        if isinstance(value, Tensor) or not hasattr(value, "dtype") or value.dtype.kind == "c":
-            value = Tensor(value)._read()
-        node = Node(self, inputs, values, options, value, mode.call)
+        value = self.function(*values, **options) if options else self.function(*values)
+        if not on_tensors:
+            return value
+        if type(value) is not np.float64:  # the commonest result of all needs no checks
+            if isinstance(value, Tensor) or not hasattr(value, "dtype"):
+                value = Tensor(value)._read()
+            if value.dtype.kind != "f":
+                recorded, tracked = recorded or bool(tracked), []
+                if value.dtype.kind not in "iub":
+                    raise not_real(f"{value.dtype} from {self.name}")
+        node = Node(self, inputs, tuple(values), options, value, mode.call, tracked)
         for observer in observers:
             observer.applied(node)
         if (tracked or recorded) and mode.recording:
-            return wrap(node.value, node, tracked and value.dtype.kind == "f")
+            return wrap(node.value, node, bool(tracked))
         return wrap(node.value)
+
+    def _call_on_data(self, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+        """Beside a Tensor, arrays and lists become Tensors too. With none, NumPy is on its own."""
+        if _holds_tensor(inputs):
+            return self(*map(_as_operand, inputs), **options)
+        return self.function(
+            *[as_array(x) if type(x) in (list, tuple) else x for x in inputs], **options
+        )
 
     def _call_by_position(self, operands: Sequence[Any], options: dict[str, Any]) -> Any:
         """Rules go by position, so `f(x=tensor)` has to become `f(tensor)`."""
@@ -142,7 +177,7 @@ def _with_defaults(rule: Rule, function: Callable[..., Array]) -> Rule:
 
 def as_array(data: Any) -> Array:
     """`data` as one array, or as one Tensor if it is one or holds any."""
-    if hasattr(data, "__array_function__") or isinstance(data, np.generic):
+    if isinstance(data, (Tensor, np.generic)) or hasattr(data, "__array_function__"):
         return data
     if _holds_tensor(data):
         return FUNCTIONS[np.stack](data)
@@ -159,14 +194,14 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
 
 
 def _holds_tensor(data: Any) -> bool:
-    if isinstance(data, list | tuple):
+    if isinstance(data, (list, tuple)):
         return any(map(_holds_tensor, data))
     return isinstance(data, Tensor)
 
 
-def _as_operand(operand: Any) -> Any:
-    if isinstance(operand, np.floating | np.integer | np.bool_):
-        return operand.item()  # a Python number never widens float32
-    if operand is None or isinstance(operand, int | str | slice) or callable(operand):
-        return operand
-    return as_tensor(operand)  # a copy, so that later changes cannot reach the graph
+def _as_operand(x: Any) -> Any:
+    if isinstance(x, np.generic) and x.dtype.kind in "fiub":
+        return float(x) if x.dtype.kind == "f" else x.item()  # a Python number never widens float32
+    if type(x) in _UNCHANGING or callable(x):
+        return x
+    return as_tensor(x)  # a copy, so that later changes cannot reach the graph

@@ -7,8 +7,8 @@ may be infinite or undefined, and floating point says that 0 × inf is NaN. Thes
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -23,13 +23,12 @@ _SELECTIONS = ("relu", "max", "min")
 
 
 def has_nan(x: Array) -> bool:
-    if isinstance(x, float):
-        return x != x
+    if isinstance(x, np.floating):
+        return math.isnan(x)
     if isinstance(x, Tensor):
         return bool(np.isnan(x).any())
     flat = x.ravel("K")
-    total = np.vdot(flat, flat)  # far quicker than isnan(x).any()
-    return bool(total != total)
+    return math.isnan(flat.dot(flat))  # far quicker than isnan(x).any()
 
 
 def times(g: Array, factor: Array) -> Array:
@@ -41,7 +40,7 @@ def without_false_nans(
     part: Array, node: Node, position: int, g: Array, y: Array, inputs: Sequence[Array]
 ) -> Array:
     """`part`, the result of a rule, with the NaNs that come from a zero in `g` put right."""
-    rules: Any = node.op.rules
+    rules = node.op.rules
 
     def run(g: Array, inputs: Sequence[Array] = inputs) -> Array:
         if node.op.kind == "variadic":

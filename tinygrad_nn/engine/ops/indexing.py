@@ -68,7 +68,7 @@ def _key_part(part: Any) -> Any:
 
 def scatter_all(reads: list[tuple[Array, Node, Sequence[Array]]]) -> Array:
     """The sum of the index rule over many reads of one tensor, each `(g, node, inputs)`."""
-    rule: Any = index.rules[0]
+    rule = index.rules[0]
     g, node, inputs = reads[0]
     if len(reads) == 1:
         return rule(g, None, *inputs, **node.options)
