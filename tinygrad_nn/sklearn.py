@@ -19,7 +19,7 @@ from . import nn, optim
 from .nn.heads import Classifier
 from .nn.labels import factorize
 from .nn.tables import as_features, as_values, named_columns
-from .train import fit
+from .train import History, fit
 from .train.state import seeded
 
 MOST_CLASSES = 20  # a column of whole numbers with more values than this is a regression
@@ -33,7 +33,8 @@ class MultiTaskMLP(BaseEstimator):
     a dict from column (its name, or its number) to one of those or to a head. `y` may have gaps.
 
     `weights` is as in `nn.MultiTaskNet`, `lr` and `weight_decay` as in `optim.AdamW`, and the rest
-    as in `nn.MLP` and `fit`. After fitting, `net_` is the network and `history_` its losses.
+    as in `nn.MLP` and `fit`. The learning rate falls from `lr` to 0 over the epochs, which takes
+    the noise out of the last steps. After fitting, `net_` is the network and `history_` its losses.
     """
 
     def __init__(
@@ -44,9 +45,9 @@ class MultiTaskMLP(BaseEstimator):
         weights: Any = None,
         activation: Any = "relu",
         dropout: float = 0.0,
-        lr: float = 1e-3,
+        lr: float = 2e-3,
         weight_decay: float = 0.0,
-        epochs: int = 100,
+        epochs: int = 60,
         batch_size: int = 32,
         validation: float | None = None,
         patience: int | None = None,
@@ -91,11 +92,17 @@ class MultiTaskMLP(BaseEstimator):
                 layers += [nn.Dropout(self.dropout)] if self.dropout else []
             weights = copy.deepcopy(self.weights)
             net = nn.MultiTaskNet(nn.Sequential(*layers), heads, weights, width=sizes[-1])
+            optimizer = optim.AdamW(net.parameters(), self.lr, weight_decay=self.weight_decay)
+
+            def slow_down(history: History) -> None:
+                optimizer.lr = self.lr * (1 - history.epochs / self.epochs)
+
             self.history_ = fit(
                 net,
                 x,
                 columns,
-                optimizer=optim.AdamW(net.parameters(), self.lr, weight_decay=self.weight_decay),
+                optimizer=optimizer,
+                callback=slow_down,
                 epochs=self.epochs,
                 batch_size=self.batch_size,
                 validation=self.validation,
