@@ -57,6 +57,12 @@ def test_predictions_have_the_form_of_y():
     assert quick().fit(X, Y.species).predict(X).shape == (342,)
 
 
+def test_score_is_the_mean_over_tasks_matched_by_name_or_else_by_position():
+    model = quick().fit(X, Y)
+    expected = pytest.approx(np.mean(list(model.net_.score(X, Y).values())))
+    assert model.score(X, Y.iloc[:, ::-1]) == expected and model.score(X, Y.to_numpy()) == expected
+
+
 def test_it_works_in_pipelines_searches_and_pickles():
     table = FRAME.assign(town=["a", "b"] * 171)
     with pytest.raises(ValueError, match=r"column 'town'.*OneHotEncoder"):

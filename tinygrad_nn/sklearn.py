@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import nn, optim
-from .nn.heads import Classifier
+from .nn.classifiers import Classifier
 from .nn.labels import factorize
 from .nn.tables import as_features, as_values, named_columns
 from .train import History, fit
@@ -158,7 +158,10 @@ class MultiTaskMLP(BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean over the tasks of their accuracy or R². `net_.score` gives each."""
         x = self._features(X)
-        return float(np.nanmean(list(self.net_.score(x, _columns(y), sample_weight).values())))
+        columns = _columns(y)
+        if named_columns(y) is None and len(columns) == len(self.net_.heads):
+            columns = dict(zip(self.net_.heads, columns.values(), strict=True))
+        return float(np.nanmean(list(self.net_.score(x, columns, sample_weight).values())))
 
     def _features(self, X: Any, reset: bool = False) -> np.ndarray:
         if not reset:

@@ -1,7 +1,8 @@
 """Layers and networks."""
 
+from .classifiers import Binary, Multiclass
 from .embedding import Embedding
-from .heads import Binary, Head, MaskedFeature, Multiclass, MultiLabel, Regression
+from .heads import Head, MaskedFeature, MultiLabel, Regression
 from .images import Conv2d, Flatten, MaxPool2d
 from .layers import MLP, Dropout, Linear, Sequential, Standardize
 from .module import Buffer, Module, Parameter
