@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, primitive, random
+from ..engine.backward import topological_order
 from ..engine.tensor import plain
 from ..nn import Module
 from ..nn.weighting import flat_gradient, trainable, unflatten, with_gradient
-from ..optim import Optimizer, mark_unlabelled
+from ..optim import Optimizer
 from .state import capture, restore
 from .steps import Step, finite
 from .tasks import Data, Tasks
@@ -87,22 +90,19 @@ class ParallelStep(Step):
         # A weighted sum can be taken before the all-reduce. Other methods need each task's total.
         self.sums = 1 if tasks.weighting.linear else len(data.labels)
         weights = sum(parameter.size for parameter in self.learning)
-        self.size = self.sums * (weights + 1) + len(data.labels) + len(self.learning) + 1
+        self.size = self.sums * (weights + 1) + len(data.labels) + 1
 
     def backward(self, losses: dict[str, Tensor], counts: dict[str, Array], batch: Any) -> None:
         weighting, learning = self.tasks.weighting, self.learning
         shares = {name: batch[-1][0, i] for i, name in enumerate(self.weighted) if name in losses}
         parts = {name: loss * shares[name] for name, loss in losses.items()}
-        for name, part in parts.items():
-            mark_unlabelled(part, plain(shares[name]) == 0)
         sums = list(parts.values())
         if weighting.linear:
             sums = [weighting.forward(parts, shares, self.tasks.trunk)]
-        gradients, values, labelled, voters = self._summed(
+        gradients, values, labelled = self._summed(
             [flat_gradient(total, learning) for total in sums],
             [total.detach() for total in sums],
             list(shares.values()),
-            [p.unlabelled is None or ~p.unlabelled for p in learning],
         )
         if weighting.linear:
             finite(values[0])
@@ -113,8 +113,15 @@ class ParallelStep(Step):
                 k: with_gradient(values[i], learning, gradients[i]) for i, k in enumerate(losses)
             }
             super().backward(whole, dict(zip(losses, labelled, strict=True)), batch)
-        for parameter, ranks in zip(learning, voters, strict=True):
-            parameter.unlabelled = plain(ranks) == 0  # only if no rank had a label for it
+        self._mark_idle(losses, labelled)
+
+    def _mark_idle(self, losses: dict[str, Tensor], labelled: list[Tensor]) -> None:
+        """As in one process, momentum must not move a head for which no rank had a label."""
+        everywhere = self.tasks.weighting.parameters()
+        behind = [{*topological_order(loss), *everywhere} for loss in losses.values()]
+        for parameter in self.learning:
+            its = [plain(n) == 0 for n, t in zip(labelled, behind, strict=True) if parameter in t]
+            parameter.unlabelled = reduce(or_, its) if its else np.True_
 
     def _summed(self, *groups: list[Any]) -> list[list[Tensor]]:
         """Each piece of each group summed over the ranks, in one all-reduce."""
