@@ -68,7 +68,6 @@ class _Dots(Measure):
             losses, _ = self.losses(batch)
         each = [flat_gradient(losses[name], shared) for name in self.weighted]
         gradients = as_tensor(np.stack(each), np.float64)
-        self.clear_gradients()
         return list((gradients @ gradients.T).ravel())
 
 

@@ -19,7 +19,6 @@ class Measure:
 
     def __init__(self, tasks: Tasks, data: Data) -> None:
         self.tasks = tasks
-        self.parameters: list[Tensor] = list(tasks.parameters())
         self.weighted = {name: task.weight is not None for name, task in data.labels.items()}
 
     def __call__(self, *batch: Tensor) -> list[Tensor]:
@@ -43,10 +42,6 @@ class Measure:
             tally += [as_tensor(losses.get(name, 0)).detach().astype(np.float64) * count, count]
         return tally
 
-    def clear_gradients(self) -> None:
-        for parameter in self.parameters:
-            parameter.grad = parameter.unlabelled = None
-
 
 class Step(Measure):
     """One step of training: the losses, their gradient, and the update."""
@@ -54,7 +49,7 @@ class Step(Measure):
     def __init__(self, tasks: Tasks, data: Data, optimizer: Optimizer) -> None:
         super().__init__(tasks, data)
         self.optimizer = optimizer
-        self.parameters = list(dict.fromkeys([*self.parameters, *optimizer.params]))
+        self.parameters = list(dict.fromkeys([*tasks.parameters(), *optimizer.params]))
 
     def __call__(self, *batch: Tensor) -> list[Tensor]:
         losses, counts = self.losses(batch)
@@ -65,6 +60,10 @@ class Step(Measure):
 
     def backward(self, losses: dict[str, Tensor], counts: dict[str, Array], batch: Any) -> None:
         finite(self.tasks.combine(losses, counts)).backward()
+
+    def clear_gradients(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
 
 
 def finite(loss: Tensor) -> Tensor:
