@@ -14,7 +14,7 @@ import numpy as np
 from .engine import Array, Tensor, as_tensor, primitive
 from .engine.mode import mode
 from .engine.ops.activations import log_softmax, relu, sigmoid, softmax, softplus
-from .engine.tensor import plain
+from .engine.tensor import plain, wrap
 from .optim import mark_unlabelled
 
 
@@ -158,8 +158,9 @@ def _one_hot(classes: Tensor, scores: Tensor) -> tuple[Array, Tensor | None]:
         "If your classes count from 1, subtract 1; mark a missing label with NaN."
     )
     _refuse(bad, numbers, "cross_entropy", advice, what="class")
-    source = classes if classes.name or classes.node else numbers  # formulas follow named data
-    return (source[..., None] == np.arange(count)).astype(scores.dtype), present
+    recorded = classes.name or classes.node or mode.tracing  # formulas and traces follow the labels
+    hot = ((classes if recorded else numbers)[..., None] == np.arange(count)).astype(scores.dtype)
+    return hot if recorded else wrap(hot), present
 
 
 def _probability_rows(targets: Tensor) -> tuple[Any, Tensor | None]:

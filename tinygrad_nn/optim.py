@@ -6,7 +6,7 @@ Each is its paper's update, written once in NumPy. It runs on arrays, and the co
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,14 @@ from .engine.mode import mode
 from .engine.tensor import plain, wrap
 
 Rate = float | Callable[[int], float]
+
+_SMALL = 5000  # entries
+
+
+def _entry_by_entry(update: Any) -> Any:
+    """Mark an update in which no entry affects another, so that parameters may be joined."""
+    update.entry_by_entry = True
+    return update
 
 
 class Optimizer:
@@ -59,13 +67,10 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient. If one is not finite, change nothing."""
-        work = [
-            (parameter, plain(grad), state)
-            for parameter, state in zip(self.params, self.state, strict=True)
-            if (grad := parameter.grad) is not None and parameter.requires_grad
-        ]
-        for parameter, grad, _ in work:
+        groups = [(group, _joined([row[0].grad for row in group])) for group in self._groups()]
+        for group, grad in groups:
             if not np.isfinite(grad).all():
+                parameter = next(row[0] for row in group if not np.isfinite(row[0].grad).all())
                 raise FloatingPointError(
                     f"The gradient of {parameter.name or 'a parameter'} {parameter.shape} is not "
                     "finite, so no weight was changed. Lower the learning rate, or find the cause "
@@ -73,20 +78,38 @@ class Optimizer:
                 )
         steps = plain(self.steps)
         lr = _scheduled(steps, schedule=self._schedule) if self._schedule else plain(self._rate)
-        changes = [(self.steps, _fitted(steps + 1, self.steps))]
-        for parameter, grad, state in work:
-            tensors = [parameter, *state.values()]
-            w, step, *moments = old = list(map(plain, tensors))
-            step = step + 1
-            w, *moments = self.update(w, grad, _cast(lr, w), step, *moments)
-            new = [w, step, *moments]
-            if parameter.unlabelled is not None:
-                idle = parameter.unlabelled & ~(grad != 0).any()
+        changes = _parted(steps + 1, [self.steps])
+        for group, grad in groups:
+            parameters, counters, *kept = zip(*group, strict=True)
+            old = [plain(counters[0]), _joined(parameters), *map(_joined, kept)]
+            step, w, *moments = old[0] + 1, *old[1:]
+            new = [step, *self.update(w, grad, _cast(lr, w), step, *moments)]
+            if (unlabelled := parameters[0].unlabelled) is not None:
+                idle = unlabelled & ~(grad != 0).any()
                 new = [np.where(idle, *pair) for pair in zip(old, new, strict=True)]
-            changes += zip(tensors, map(_fitted, new, tensors), strict=True)
+            step = new[0]._read() if mode.tracing else new[0][()]
+            changes += [(counter, step) for counter in counters]
+            for value, tensors in zip(new[1:], (parameters, *kept), strict=True):
+                changes += _parted(value, tensors)
         for tensor, value in changes:  # only now, when nothing can fail any more
             tensor.unlabelled = None
             tensor._write(value)
+
+    def _groups(self) -> Iterable[list[Any]]:
+        """Each parameter that has a gradient, with its state. A group is updated as one vector.
+
+        NumPy takes as long to start on a small array as to finish it, so small ones go together.
+        """
+        groups: dict[Any, list[Any]] = {}
+        may_join = not mode.tracing and hasattr(self.update, "entry_by_entry")
+        for p, state in zip(self.params, self.state, strict=True):
+            if p.grad is not None and p.requires_grad:
+                joins = may_join and p.size <= _SMALL and p.unlabelled is None
+                key = (
+                    (p.dtype, state["step"].item()) if joins and type(p._value) is np.ndarray else p
+                )
+                groups.setdefault(key, []).append((p, *state.values()))
+        return groups.values()
 
     def decayed(self, grad: Array, w: Array) -> Array:
         """The gradient with that of the penalty ½ weight_decay w² added."""
@@ -112,6 +135,7 @@ class SGD(Optimizer):
         self.moments = ("velocity",)
         super().__init__(params, lr, weight_decay)
 
+    @_entry_by_entry
     def update(self, w: Array, grad: Array, lr: Array, step: Array, *moments: Array) -> Any:
         (velocity,) = moments
         grad = self.decayed(grad, w)
@@ -141,6 +165,7 @@ class RMSprop(Optimizer):
         self.momentum, self.centered = _in_range("momentum", momentum), centered
         super().__init__(params, lr, weight_decay)
 
+    @_entry_by_entry
     def update(self, w: Array, grad: Array, lr: Array, step: Array, *moments: Array) -> Any:
         square, velocity, mean = moments
         grad = self.decayed(grad, w)
@@ -171,6 +196,7 @@ class Adam(Optimizer):
         self.moments = ("mean", "square", "peak") if amsgrad else ("mean", "square")
         super().__init__(params, lr, weight_decay)
 
+    @_entry_by_entry
     def update(self, w: Array, grad: Array, lr: Array, step: Array, *moments: Array) -> Any:
         (mean, square, *peak), (beta1, beta2) = moments, self.betas
         grad = self.decayed(grad, w)
@@ -197,6 +223,7 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad)
 
+    @_entry_by_entry
     def update(self, w: Array, grad: Array, lr: Array, step: Array, *moments: Array) -> Any:
         return super().update(w * (1 - lr * self.weight_decay), grad, lr, step, *moments)
 
@@ -231,12 +258,26 @@ def mark_unlabelled(loss: Tensor, unlabelled: Array) -> None:
         loss.unlabelled = unlabelled
 
 
-def _fitted(value: Array, tensor: Tensor) -> Array:
-    """An update's result as the array that `tensor` will hold."""
-    old = tensor._value
-    if type(value) is type(old) and value.dtype is old.dtype and value.shape == old.shape:
-        return value
-    return tensor._fitting(value if isinstance(value, Tensor) else wrap(value))
+def _joined(tensors: Sequence[Any]) -> Array:
+    if len(tensors) == 1:
+        return plain(tensors[0])
+    return np.concatenate([tensor._value for tensor in tensors], axis=None)
+
+
+def _parted(joined: Array, tensors: Sequence[Tensor]) -> list[tuple[Tensor, Array]]:
+    """Each tensor with the array that it is to hold: the reverse of `_joined`."""
+    if len(tensors) == 1:
+        return [
+            (
+                tensors[0],
+                tensors[0]._fitting(joined if isinstance(joined, Tensor) else wrap(joined)),
+            )
+        ]
+    parts, end = [], 0
+    for tensor in tensors:
+        start, end = end, end + tensor._value.size
+        parts.append((tensor, joined[start:end].reshape(tensor._value.shape)))
+    return parts
 
 
 def _cast(number: Array, like: Array) -> Array:

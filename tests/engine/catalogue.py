@@ -26,7 +26,8 @@ SHAPES = {
 
 UNARY = """negative positive absolute fabs sign floor ceil trunc rint fix round around square
 cbrt exp exp2 expm1 sin cos arctan sinh cosh tanh arcsinh sinc deg2rad radians rad2deg degrees
-real imag conjugate copy nan_to_num modf"""
+real imag conjugate copy nan_to_num modf angle
+real_if_close"""
 BINARY = """add subtract multiply maximum minimum fmax fmin hypot arctan2 logaddexp logaddexp2
 copysign heaviside divide remainder fmod floor_divide divmod"""
 REDUCTIONS = """sum prod mean max min amax amin var std ptp median average nansum nanprod

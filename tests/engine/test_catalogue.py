@@ -144,6 +144,24 @@ def test_a_zero_gradient_contributes_zero_whatever_the_input(formula, bad):
         assert all((found[tensor] == 0).all() for tensor in topological_order(y))
 
 
+@pytest.mark.parametrize("formula", DIFFERENTIABLE)
+def test_a_jacobian_in_one_pass_is_that_row_by_row(formula):
+    inputs = inputs_for(formula)
+    jacobian = tn.jacobian(function_of(formula)[0], range(len(inputs)))
+    assert_same(jacobian(*inputs), jacobian(*tracked(inputs)))
+
+
+def test_all_real_functions_of_hips_autograd_are_covered():
+    pytest.importorskip("autograd.numpy.linalg")
+    from autograd.core import primitive_vjps
+
+    names = {getattr(f, "__name__", "") for f in primitive_vjps}
+    theirs = {name for name in names if callable(getattr(np, name, getattr(np.linalg, name, None)))}
+    assert len(theirs) > 95
+    missing = {name for name in theirs if not hasattr(tn, name) and not hasattr(tn.linalg, name)}
+    assert missing == {"eig"}  # its results are complex
+
+
 def test_the_catalogue_calls_every_function(monkeypatch):
     called = set()
     for theirs, ours in FUNCTIONS.items():

@@ -66,6 +66,16 @@ def test_jacobians_have_the_output_axes_first():
     assert tn.jacobian(lambda x: x[:0])(np.ones(3)).shape == (0, 3)
 
 
+def test_a_large_jacobian_follows_the_policy_and_takes_any_rule():
+    x = np.arange(8.0)
+    with np.errstate(divide="ignore"):
+        assert_allclose(tn.jacobian(np.sqrt)(x), np.diag(0.5 / np.sqrt(x)))
+    for rule in (lambda g, y, x: np.asarray(g) * 2, lambda g, y, x: g + Tensor(g.tolist())):
+        assert_allclose(tn.jacobian(tn.primitive(rule)(lambda x: 2 * x))(x), 2 * np.eye(8))
+    x = np.linspace(-1, 2, 700)  # in several passes
+    assert_allclose(tn.hessian(rosenbrock)(x), optimize.rosen_hess(x), atol=1e-9)
+
+
 def test_the_hessian_is_that_of_scipy_and_can_be_differentiated():
     x = np.linspace(-1, 2, 5)
     assert_allclose(tn.hessian(rosenbrock)(x), optimize.rosen_hess(x))

@@ -145,6 +145,7 @@ def _contribution(
         raise
     if careful and part is not g and part is not None:
         part = without_false_nans(part, node, position, g, y, inputs)
+    # Among float64 scalars there is nothing to fit.
     if not (type(part) is type(g) is type(node.input_values[position]) is np.float64):
         part = _fitted(part, isinstance(g, Tensor), node, position)
     for observer in mode.observers:

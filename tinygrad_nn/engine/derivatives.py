@@ -6,14 +6,15 @@ tracked only where it depends on a tracked tensor outside the function.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .backward import alias, backpropagate, check_tracked, seed_for, tracked_inputs
+from .batching import matrix_of
 from .mode import mode, switched
-from .ops.shapes import stack
+from .ops.shapes import concatenate, stack
 from .primitive import as_tensor
 from .tensor import Tensor, wrap
 from .trees import leaves, named_leaves, refilled
@@ -108,15 +109,24 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
             return np.concatenate([as_tensor(y).ravel() for y in leaves(form)])
 
         y, pullback = vjp(flat, xs)
-        entries, shapes = np.arange(y.size), [np.shape(x) for x in leaves(xs)]
-        rows = [leaves(pullback(entries == entry)) for entry in range(max(y.size, 1))]
-        columns = [stack(column) for column in zip(*rows, strict=True)]
-        blocks, top = [], 0
-        for output in leaves(form):
-            span, top = slice(top, top + np.size(output)), top + np.size(output)
-            pairs = zip(columns, shapes, strict=True)
-            blocks.append(refilled(xs, (c[span].reshape(np.shape(output) + s) for c, s in pairs)))
-        return refilled(form, blocks)
+
+        def row(weights: Any) -> Any:
+            return concatenate(leaves(pullback(weights)), axis=None)
+
+        matrix = None
+        if y.size > 4 and y.dtype.kind == "f" and not (y.requires_grad or mode.tracing):
+            matrix = matrix_of(row, y.size, y.dtype)
+        if matrix is None:
+            matrix = stack([row(np.arange(y.size) == entry) for entry in range(max(y.size, 1))])
+        matrix = matrix if isinstance(matrix, Tensor) else wrap(matrix)
+        inputs = list(map(_variable, leaves(xs)))
+
+        def blocks(output: Tensor, rows: slice) -> Iterator[Tensor]:
+            for x, columns in _spans(inputs):
+                yield as_tensor(matrix[rows, columns], x.dtype).reshape(output.shape + x.shape)
+
+        outputs = _spans(map(as_tensor, leaves(form)))
+        return refilled(form, (refilled(xs, blocks(*output)) for output in outputs))
 
     return derivatives
 
@@ -141,6 +151,13 @@ def jvp(f: Function, xs: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, A
     ones = refilled(y, (np.ones(output.shape, output.dtype) for output in leaves(y)))
     _, pushforward = vjp(pullback, ones)
     return y, refilled(y, (_released(t, start) for t in leaves(pushforward(tangents))))
+
+
+def _spans(tensors: Iterable[Tensor]) -> Iterator[tuple[Tensor, slice]]:
+    """Each tensor with its place in the row of all their entries."""
+    end = 0
+    for tensor in tensors:
+        yield tensor, slice(end, end := end + tensor.size)
 
 
 def _variable(x: Any) -> Tensor:

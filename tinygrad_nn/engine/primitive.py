@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
 from collections.abc import Callable, Container, Sequence
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .arrays import not_real
+from .keywords import call_by_position, with_defaults
 from .mode import mode
 from .operators import FUNCTIONS
 from .tensor import Array, Tensor, wrap
@@ -69,9 +69,7 @@ class Primitive:
         functools.update_wrapper(self, function, updated=())
         self.name: str = getattr(function, "__name__", "primitive").strip("_")
         self.function, self.kind = function, kind
-        self.rules: Sequence[Any] = rules  # each a Rule, or None
-        if getattr(function, "__defaults__", None) or getattr(function, "__kwdefaults__", None):
-            self.rules = [rule and _with_defaults(rule, function) for rule in rules]
+        self.rules = [with_defaults(rule, function) for rule in rules]
         # The positions of the inputs that no gradient flows to. With no rules, that is all.
         self.ruleless: Container[int] = {i for i, rule in enumerate(rules) if rule is None}
         if not rules:
@@ -84,7 +82,7 @@ class Primitive:
         for name in options:
             if isinstance(options[name], _DATA):
                 if isinstance(options[name], Tensor):
-                    return self._call_by_position(inputs, options)
+                    return call_by_position(self, inputs, options)
                 options[name] = options[name].copy()  # later changes must not reach the graph
         observers = mode.observers
         values: list[Array] = []
@@ -107,7 +105,7 @@ class Primitive:
         value = self.function(*values, **options) if options else self.function(*values)
         if not on_tensors:
             return value
-        if type(value) is not np.float64:  # the commonest result of all needs no checks
+        if type(value) is not np.float64:  # scalar graphs are quicker without these checks
             if isinstance(value, Tensor) or not hasattr(value, "dtype"):
                 value = Tensor(value)._read()
             if value.dtype.kind != "f":
@@ -125,21 +123,12 @@ class Primitive:
         """Beside a Tensor, arrays and lists become Tensors too. With none, NumPy is on its own."""
         if _holds_tensor(inputs):
             return self(*map(_as_operand, inputs), **options)
-        return self.function(
-            *[as_array(x) if type(x) in (list, tuple) else x for x in inputs], **options
-        )
-
-    def _call_by_position(self, operands: Sequence[Any], options: dict[str, Any]) -> Any:
-        """Rules go by position, so `f(x=tensor)` has to become `f(tensor)`."""
-        names = list(inspect.signature(self.function).parameters)[len(operands) :]
-        if not names or names[0] not in options or len(operands) >= len(self.rules):
-            raise TypeError(f"{self.name} takes Tensors as inputs only. Pass them by position.")
-        return self(*operands, options.pop(names[0]), **options)
+        arrays = [as_array(x) if type(x) in (list, tuple) else x for x in inputs]
+        return self.function(*arrays, **options)
 
     def has_rule(self, position: int) -> bool:
-        return position not in self.ruleless and (
-            position < len(self.rules) or self.kind == "variadic"
-        )
+        covered = position < len(self.rules) or self.kind == "variadic"
+        return covered and position not in self.ruleless
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -160,19 +149,6 @@ def primitive(*rules: Rule | None, kind: Kind = "plain") -> Callable[[Rule], Pri
     ...     return x**3
     """
     return lambda function: Primitive(function, rules, kind)
-
-
-def _with_defaults(rule: Rule, function: Callable[..., Array]) -> Rule:
-    """`rule`, given the function's defaults for those of its arguments that a call left out."""
-    wanted, signature = inspect.signature(rule).parameters, inspect.signature(function)
-
-    def completed(g: Array, y: Array, *inputs: Array, **options: Any) -> Array:
-        given = signature.bind(*inputs, **options).arguments
-        left_out = [p for name, p in signature.parameters.items() if name not in given]
-        defaults = {p.name: p.default for p in left_out if p.name in wanted}
-        return rule(g, y, *inputs, **defaults, **options)
-
-    return completed
 
 
 def as_array(data: Any) -> Array:

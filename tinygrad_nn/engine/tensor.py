@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import sys
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from .arrays import not_real, real_array
+from .copying import Copying
 from .mode import Event, mode
 from .operators import Operators
 
@@ -22,7 +22,7 @@ Array: TypeAlias = Any
 _serials = itertools.count()
 
 
-class Tensor(Operators):
+class Tensor(Operators, Copying):
     """An array with a place in a computation graph.
 
     >>> w = Tensor(3.0, requires_grad=True, name="w")
@@ -184,34 +184,6 @@ class Tensor(Operators):
         notes += ", requires_grad=True" if self.requires_grad else ""
         notes += f", name={self.name!r}" if self.name is not None else ""
         return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}{notes})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the value, and leaves the graph behind."""
-        self._notify("leave")
-        attributes, slots = cast(Any, object.__getstate__(self))  # a subclass may add to both
-        return {
-            **(attributes or {}),
-            **{key: slots[key] for key in slots.keys() - {"_lent", "node", "serial", "unlabelled"}},
-            "_value": self._read(),
-            "_grad": None if self._grad is None or self.node else self._grad.detach(),
-            "requires_grad": self.requires_grad and self.node is None,
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        wrap(None, None, False, self)
-        for key, value in state.items():
-            setattr(self, key, value)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        """The copy of a leaf is a new leaf. That of a tracked result stays in the graph."""
-        if self.requires_grad and self.node is not None:
-            return self.copy()
-        twin = memo[id(self)] = object.__new__(type(self))
-        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        return twin
-
-    def __copy__(self) -> Tensor:
-        return self.__deepcopy__({})
 
 
 def wrap(

@@ -50,14 +50,16 @@ def hard_tanh(x: Array) -> Array:
     return np.minimum(np.maximum(x, -1), 1)
 
 
+@primitive(lambda g, y, x: np.where(abs(x) < 3, g / 6, 0))
 def hard_sigmoid(x: Array) -> Array:
     """x / 6 + ½, held between 0 and 1."""
-    return relu6(as_array(x) + 3) / 6
+    return relu6(x + 3) / 6
 
 
+@primitive(lambda g, y, x: g * np.where(abs(x) < 3, x / 3 + 0.5, x > 0))
 def hard_swish(x: Array) -> Array:
     """x × hard_sigmoid(x)."""
-    return np.maximum(as_array(x), -_FAR) * hard_sigmoid(x)
+    return np.maximum(x, -3) * hard_sigmoid(x)
 
 
 @primitive(lambda g, y, x, alpha: np.where(x > 0, g, g * alpha * np.exp(np.minimum(x, 0))))
@@ -111,9 +113,10 @@ def silu(x: Array) -> Array:
     return np.maximum(x, -_FAR) * sigmoid(x)
 
 
+@primitive(lambda g, y, x: g * (tanh(softplus(x)) + x * sigmoid(x) * (1 - tanh(softplus(x)) ** 2)))
 def mish(x: Array) -> Array:
     """x × tanh(softplus(x))."""
-    return np.maximum(as_array(x), -_FAR) * tanh(softplus(x))
+    return np.maximum(x, -_FAR) * tanh(softplus(x))
 
 
 @primitive(lambda g, y, x: g * -2 * (x * y))
@@ -122,15 +125,26 @@ def gaussian(x: Array) -> Array:
     return np.exp(-(np.minimum(np.abs(x), 30.0) ** 2))
 
 
+def _normal_cdf(x: Array) -> Array:
+    return erfc(-x / math.sqrt(2)) / 2
+
+
+@primitive(lambda g, y, x: g * (_normal_cdf(x) + x * np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)))
 def gelu(x: Array) -> Array:
     """x × Φ(x), where Φ is the normal distribution function."""
-    x = as_array(x)
-    return np.maximum(x, -_FAR) * (0.5 * erfc(x * -math.sqrt(0.5)))
+    return np.maximum(x, -_FAR) * _normal_cdf(x)
 
 
+def _gelu_tanh_rule(g: Array, y: Array, x: Array) -> Array:
+    x, scale = np.clip(x, -_FAR, _FAR), math.sqrt(8 / math.pi)
+    u = scale * x * (1 + 0.044715 * x * x)
+    return g * sigmoid(u) * (1 + x * sigmoid(-u) * scale * (1 + 3 * 0.044715 * x * x))
+
+
+@primitive(_gelu_tanh_rule)
 def gelu_tanh(x: Array) -> Array:
     """The usual approximation to the GELU, ½ x (1 + tanh(√(2/π) (x + 0.044715 x³)))."""
-    x = np.maximum(as_array(x), -_FAR)
+    x = np.maximum(x, -_FAR)
     near = np.minimum(x, _FAR)
     return x * sigmoid(math.sqrt(8 / math.pi) * near * (1 + 0.044715 * near * near))
 

@@ -8,13 +8,15 @@ import numpy as np
 
 from ..operators import implements
 from ..primitive import Node, as_array, primitive
-from ..tensor import Array
+from ..tensor import Array, Tensor
 
 # Arrays in a key are inputs, so that they can change between calls. This marks their places.
 ARRAY = "array"
 
 
 def filled(key: tuple[Any, ...], arrays: Sequence[Array]) -> tuple[Any, ...]:
+    if not arrays:
+        return key
     remaining = iter(arrays)
     return tuple(next(remaining) if part is ARRAY else part for part in key)
 
@@ -32,15 +34,19 @@ def index(x: Array, *arrays: Array, key: tuple[Any, ...]) -> Array:
 def scatter(x: Array, *arrays: Array, key: tuple[Any, ...], shape: tuple[int, ...]) -> Array:
     """Zeros of the given shape, with `x` added in at `key`."""
     result = np.zeros_like(x, shape=shape, order="C")
-    if all(array.dtype == bool for array in arrays):
-        result[filled(key, arrays)] = x
-    elif key == (ARRAY,) and result.ndim > 1 and result.size:  # add.at is quickest on flat places
-        width = result.size // len(result)
-        places = arrays[0].astype(np.intp)[..., None] * width + np.arange(width, like=result)
-        np.add.at(result.reshape(-1), places.ravel(), x.ravel())
-    else:
-        np.add.at(result, filled(key, arrays), x)  # an entry picked twice gets both
+    _add_at(result, x, arrays, key)
     return result
+
+
+def _add_at(total: Array, x: Array, arrays: Sequence[Array], key: tuple[Any, ...]) -> None:
+    if all(array.dtype == bool for array in arrays):  # no entry is picked twice
+        total[filled(key, arrays)] += x
+    elif key == (ARRAY,) and total.ndim > 1 and total.size:  # add.at is quickest on flat places
+        width = total.size // len(total)
+        places = arrays[0].astype(np.intp)[..., None] * width + np.arange(width, like=total)
+        np.add.at(total.reshape(-1), places.ravel(), x.ravel())
+    else:
+        np.add.at(total, filled(key, arrays), x)  # an entry picked twice gets both
 
 
 @implements(operator.getitem)
@@ -70,8 +76,14 @@ def scatter_all(reads: list[tuple[Array, Node, Sequence[Array]]]) -> Array:
     """The sum of the index rule over many reads of one tensor, each `(g, node, inputs)`."""
     rule = index.rules[0]
     g, node, inputs = reads[0]
-    if len(reads) == 1:
-        return rule(g, None, *inputs, **node.options)
+    if not isinstance(g, Tensor):
+        total = rule(g, None, *inputs, **node.options)  # a new array, so free to change
+        for g, node, inputs in reads[1:]:
+            _add_at(total, g, inputs[1:], **node.options)
+        return total
+    if len(reads) <= 8:
+        first, *rest = (rule(g, None, *inputs, **node.options) for g, node, inputs in reads)
+        return sum(rest, first)
     x = inputs[0]
     places = np.arange(x.size).reshape(x.shape)
     picked = [index(places, *inputs[1:], **node.options).ravel() for _, node, inputs in reads]

@@ -280,9 +280,9 @@ def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any 
     if ord == 2:
         return length(x, **how)
     if ord in (np.inf, -np.inf):
-        return abs(x).max(**how) if ord > 0 else abs(x).min(**how)
+        return abs(x).max(**how, initial=None if x.size else 0) if ord > 0 else abs(x).min(**how)
     if ord in (0, 1):
-        return (abs(x) if ord else abs(np.sign(x))).sum(**how)
+        return (abs(x) if ord else np.where(np.isnan(x), 1, abs(np.sign(x)))).sum(**how)
     # At an entry of 0, and where all are 0, the slope is 0, like that of abs.
     total = (np.where(x == 0, 0, abs(x)) ** ord).sum(**how)
     return np.where(total == 0, 0, total) ** (1 / ord)
