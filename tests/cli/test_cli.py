@@ -35,6 +35,8 @@ def test_draw_writes_the_picture(tmp_path):
         (["z = w*x; L = z**2", "w=3", "x=2"], "dL/dw = 24"),
         (["sum(W @ v)", "W=[[1, 2], [3, 4]]", "v=[1, 1]"], "dloss/dv = [4 6]"),
         (["max(x, 0) * pi", "x=2"], "dy/dx = 3.14159"),
+        (["-omega*t", "omega=2", "t=3"], "dy/dt = -2"),
+        (["sin(x) + sum(v)", "x=pi/3", "v=[1/2, -1]"], "dy/dx = 0.5"),
         (["x**2", "--latex"], r"\frac{\partial y}{\partial x} &= 2x"),
         (["x**2", "--python"], "'x': 2 * x,"),
     ],
@@ -57,6 +59,8 @@ def test_no_numbers_are_made_up_for_names_without_values(explain):
     [
         ("1 + tahn(x)", "Did you mean tanh?", "    ^^^^"),
         ("x * xx", "xx has no value", "    ^^"),
+        ("x^2 + x^z", "z has no value", "        ^"),
+        ("2 * lambda * x", "reserves lambda", "    ^^^^^^"),
         ("tanh(x + 1", "never closed", "    ^"),
         ("x + * 2", "Cannot read", "    ^"),
         ("3 + 2x", "missing?", "    ^"),
@@ -75,6 +79,8 @@ def test_a_typo_is_pointed_at(explain, formula, message, marks):
     [
         (["x", "x=two"], "Cannot read 'x=two'"),
         (["x", "x=None"], "Cannot read 'x=None'"),
+        (["x", "x=[[1], [2, 3]]"], "Cannot read"),
+        (["x", "x="], "Cannot read"),
         (["x", "x=1", "x=2"], "two values"),
         (["mass", "mass=1", "mas=2"], "Did you mean mass?"),
         (["1 + 2"], "needs a variable"),

@@ -1,7 +1,13 @@
 """Derivations read as a person would write them."""
 
+import math
+import re
+import unicodedata
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from matplotlib.mathtext import MathTextParser
 
 import tinygrad_nn as tn
@@ -127,3 +133,87 @@ def test_what_cannot_be_explained_says_why(monkeypatch):
     monkeypatch.setattr(module, "MOST_TENSORS", 2)
     with pytest.raises(ValueError, match="3 tensors"):
         tn.explain(Tensor(1.0, True) * 2 + 1)
+
+
+def test_a_transposed_product_is_turned_round():
+    X, W = leaves(X=(2, 3), W=(4, 3))
+    assert last_word(np.sin((X @ W.T).named("A")).sum(), "W") == "cos(A)ᵀX"
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_dropped_nan_is_a_remark_and_not_a_formula():
+    x = Tensor([-1.0, 4.0], True, "x")
+    y = np.sqrt(x).named("r")[1]
+    assert last_word(y, "x") == "scatter(1, at [1]) / (2r)"
+    assert "count as 0" in str(tn.explain(y)) and "isnan" not in tn.draw(y).source
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"), [(np.linalg.det, "det′(A)"), (lambda A: A[0].prod(), "prod′(")]
+)
+def test_a_rule_with_tables_of_its_own_is_not_spelled_out(function, expected):
+    assert expected in last_word(function(*leaves(A=(2, 2))), "A")
+
+
+def test_only_a_rule_that_scales_each_entry_is_written_as_a_slope():
+    @tn.primitive(lambda g, y, x: np.asarray(g)[::-1])
+    def mirror(x):
+        return x[::-1]
+
+    @tn.primitive(lambda g, y, x: np.asarray(g) * 2)
+    def twice(x):
+        return 2 * x
+
+    x, w = leaves(x=3, w=3)
+    assert last_word((mirror(x) * w).sum(), "x") == "mirror_backward(w, x)"
+    assert last_word((twice(x) * w).sum(), "x") == "w * twice′(x)"
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x, W_h: np.e**W_h, "exp(W_h)"),
+        (lambda x, W_h: np.pi * W_h, "π · W_h"),
+        (lambda x, W_h: 1 / 3 * W_h, "W_h / 3"),
+        (lambda x, W_h: x * (x @ W_h), "x * (x @ W_h)"),
+        (lambda x, W_h: x @ (np.cos(W_h) + x), "x @ [cos(W_h) + x]"),
+        (lambda x, W_h: W_h.transpose(0, 1).reshape(2, 2) ** 2, "W_h²"),
+    ],
+)
+def test_notation(function, expected):
+    f = function(Tensor(np.eye(2), name="x"), *leaves(W_h=(2, 2))).named("f")
+    assert f"Forward\n  f = {expected}\n" in str(tn.explain(f))
+
+
+STEPS = [
+    *(np.add, np.subtract, np.multiply),
+    lambda a, b: a / (b**2 + 1),
+    lambda a, b: -a * np.sin(b),
+    lambda a, b: 1 / 3 * np.tanh(a) - 2 * -b,
+    lambda a, b: (-a) ** 3 / np.exp(np.cos(b)),
+    lambda a, b: (2 + np.sin(a)) ** -np.tanh(b),
+    lambda a, b: b - (1 / 7 * a + 1) * -0.5,
+]
+
+
+def as_python(line):
+    """A line of a derivation in numbers, read as a student would."""
+    line = re.sub("[⁻⁰¹²³⁴-⁹]+", r"**(\g<0>)", line).replace("^", "**")
+    line = re.sub(r"(?<=\d)(?=[(\[xwyuδ])", "*", line)
+    return unicodedata.normalize("NFKC", line).translate(str.maketrans("−·[]", "-*()"))
+
+
+@settings(max_examples=200)
+@given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 9)), min_size=1, max_size=5))
+def test_the_printed_text_works_out_to_the_gradient(steps):
+    pool = leaves(w=(), x=())
+    for step, pick in steps:
+        pool.append(step(pool[-1], pool[pick % len(pool)]))
+    pool[-1].backward()
+    known = {**vars(math), "w": pool[0].item(), "x": pool[1].item()}
+    for line in str(tn.explain(pool[-1])).splitlines():
+        if " = " in line:
+            name, *_, formula = map(as_python, line.strip().split(" = "))
+            known[name] = eval(formula, known)
+    assert known["y"] == pytest.approx(pool[-1].item(), rel=1e-4, abs=1e-5)
+    assert known["dy/dx"] == pytest.approx(pool[1].grad.item(), rel=1e-4, abs=1e-5)

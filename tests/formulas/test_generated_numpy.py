@@ -179,6 +179,21 @@ def test_a_zero_gradient_contributes_zero():
     assert_matches_backward(((x - targets) ** 2)[~np.isnan(targets)].mean())
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.log(x)[2:].sum(),
+        lambda x: (np.sqrt(x) * x)[[2, 2]].sum(),
+        lambda x: (lambda r: r[2] * r[3])(np.sqrt(x)),
+        lambda x: np.sqrt(tn.relu(x)).sum(),
+    ],
+)
+def test_so_it_does_where_the_recorded_values_were_harmless(function):
+    explanation = tn.explain(function(leaf("x", 4)))
+    assert_matches_backward(function(Tensor([-1.0, 0, 4, 9], True, "x")), explanation)
+
+
 @pytest.mark.parametrize(
     "name",
     [

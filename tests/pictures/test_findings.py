@@ -17,11 +17,25 @@ def test_a_healthy_network_has_none():
     assert findings((nn.MLP([3, 8, 8, 2], "tanh")(ROWS) ** 2).mean()) == ""
 
 
-@pytest.mark.parametrize(("activation", "state"), [("relu", "dead"), ("tanh", "saturated")])
+@pytest.mark.parametrize(
+    ("activation", "state"),
+    [
+        ("relu", "dead"),
+        ("tanh", "saturated"),
+        ("hard_swish", "dead"),
+        (lambda x: x / (1 + abs(x)), "saturated"),
+    ],
+)
 def test_idle_units_are_counted(activation, state, words):
     model = nn.MLP([3, 8, 1], activation)
     model.layers[0].bias.assign([-50, -50, 0, 0, 0, 0, 0, 0])
     assert f"2 of 8 units {state} for this batch" in words(tn.draw(model(ROWS).sum()))
+
+
+def test_a_flat_part_of_a_steep_activation_is_not_saturation():
+    model = nn.MLP([3, 8, 1], lambda x: x * tn.sigmoid(x))
+    model.layers[0].bias.assign(np.full(8, 50.0))
+    assert findings(model(ROWS).sum()) == ""
 
 
 @pytest.mark.parametrize(("scale", "trend"), [(0.3, "vanishing"), (3, "exploding")])

@@ -131,6 +131,7 @@ def test_image_and_token_layers_fold_to_one_box_each(words):
     y = nn.Sequential(*layers)(images) * nn.Embedding(5, 8)([0, 1, 4, 1])
     text = words(tn.draw(y))
     assert all(f"{type(layer).__name__} " in text for layer in layers) and "Embedding" in text
+    assert "X input 4 × 1 × 6 × 6" in text
     assert boxes(tn.draw(y)) == 9 < boxes(tn.draw(y, expand=True))
 
 
@@ -183,3 +184,5 @@ def test_bad_arguments_are_named(neuron):
         tn.draw(neuron[0], limit=10**6)
     with pytest.raises(TypeError, match="for drawing a model"):
         tn.draw(neuron[0], example=[1])
+    with pytest.raises(TypeError, match="output or loss"):
+        tn.draw(nn.MLP([1, 1]), expand=True)

@@ -58,6 +58,14 @@ def test_arrow_keys_walk_forward_and_then_backward(stepper):
     assert not total.is_visible()
 
 
+def test_following_the_steps_never_scrolls_past_the_picture(stepper):
+    for _ in range(12):
+        stepper.keyboard.press("ArrowRight")
+    picture, window = (stepper.locator(part).bounding_box() for part in (".graph", "main"))
+    assert picture["y"] + picture["height"] >= window["y"] + window["height"] - 2
+    playwright.expect(stepper.locator(".lit")).to_be_in_viewport(ratio=0.99)
+
+
 def test_buttons_pan_and_zoom(stepper):
     box = stepper.locator("#box0").bounding_box
     start = box()
@@ -129,3 +137,21 @@ def test_nor_have_numbers_and_tasks(page, neuron):
     net = nn.MultiTaskNet(nn.MLP([3, 8], output="tanh"), heads).prepare(X, targets)
     for subject in (neuron[0], net, net.loss(X, targets)):
         assert_legible(page, tn.draw(subject))
+
+
+CAPTIONS_ON_LINES = """() => {
+  const lines = [...document.querySelectorAll(".edge path")].flatMap((path) => Array.from(
+    { length: 51 }, (_, i) => path.getPointAtLength(path.getTotalLength() * i / 50)));
+  const covers = (b) => lines.some((p) =>
+    p.x > b.x && p.x < b.x + b.width && p.y > b.y && p.y < b.y + b.height);
+  return [...document.querySelectorAll(".node")]
+    .filter((node) => node.textContent.includes("unit") && covers(node.getBBox()))
+    .map((node) => node.textContent);
+}"""
+
+
+@pytest.mark.parametrize("hidden", [([4], [3], []), ([], [9, 2], [1]), ([2], [2], [2], [2])])
+def test_no_caption_of_a_head_covers_a_weight(page, hidden):
+    heads = {f"task {i}": nn.Regression(hidden=sizes) for i, sizes in enumerate(hidden)}
+    assert_legible(page, tn.draw(nn.MultiTaskNet(nn.MLP([3, 8]), heads)))
+    assert page.evaluate(CAPTIONS_ON_LINES) == []

@@ -50,6 +50,11 @@ def test_a_head_with_no_label_pulls_nothing(words):
     assert "0 of 342 labelled" in text and "sex 0 0%" in text and "and sex" not in text
 
 
+def test_a_tiny_share_is_not_called_zero(words):
+    net = penguin_net({"species": 1, "sex": 1e-6, "body_mass_g": 1})
+    assert "<1%" in words(tn.draw(net.loss(X, TARGETS)))
+
+
 def test_a_frozen_trunk_and_a_worksheet_show_no_shares(words):
     net = penguin_net()
     assert "%" not in words(tn.draw(net.loss(X, TARGETS), worksheet=True))

@@ -55,8 +55,18 @@ def test_the_wiring_comes_from_forward_not_from_the_attributes(words):
 
 
 def test_an_image_model_lists_its_layers_until_it_has_an_example(words):
-    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(8, 3))
-    assert "Conv2d weight 2 × 1 × 3 × 3" in words(tn.draw(model))
-    assert "8 units, after Conv2d, Flatten" in words(tn.draw(model, example=np.ones((1, 1, 4, 4))))
+    model = nn.Sequential(nn.Conv2d(1, 2, 3), "relu", nn.Flatten(), nn.MLP([8, 3]))
+    listed = "Conv2d weight 2 × 1 × 3 × 3, bias 2 layers.1 relu layers.2 Flatten layers.3.layers.0"
+    assert listed in words(tn.draw(model))
+    assert "example=" not in words(tn.draw(model[0]))
+    assert "8 units, after Conv2d, relu, Flatten" in words(
+        tn.draw(model, example=np.ones((1, 1, 4, 4)))
+    )
     with pytest.raises(ValueError, match="Conv2d"):
         tn.draw(model, example=[1.0, 2.0])
+
+
+def test_a_head_that_is_left_out_takes_its_hidden_layer_with_it(words):
+    heads = {f"t{i}": nn.Regression(hidden=[2] * (i > 2)) for i in range(6)}
+    text = words(tn.draw(nn.MultiTaskNet(nn.MLP([3, 4]), heads)))
+    assert "2 more heads left out" in text and "t3 1 unit" in text and "t4" not in text

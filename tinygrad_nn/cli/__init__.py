@@ -82,4 +82,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _is_negation(word: str) -> bool:
-    return word.startswith("-") and not word.startswith(("--", "-o")) and word != "-h"
+    return word.startswith("-") and not word.startswith("--") and word not in ("-o", "-h")

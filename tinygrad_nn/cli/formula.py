@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import difflib
+import keyword
 import math
 import operator
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -53,25 +55,23 @@ def compute(formula: str, values: Sequence[str], wrt: str | None, needs_values: 
         leaf = _leaf(assignment)
         if given.setdefault(str(leaf.name), leaf) is not leaf:
             raise ValueError(f"{leaf.name} has two values. Give it one.")
-    reader = Reader(
-        formula,
-        given,
-        None if wrt is None else wrt.replace(",", " ").split(),
-        needs_values or bool(values),
-    )
-    result = reader.result()
+    wanted = None if wrt is None else wrt.replace(",", " ").split()
+    reader = Reader(formula, given, wanted, needs_values or bool(values))
+    results = reader.results()
+    if not results or not isinstance(results[-1], Tensor):
+        raise ValueError('The formula needs a variable, as in "x**2" x=3.')
     if unused := [name for name in [*given, *(reader.wrt or ())] if name not in reader.used]:
         raise ValueError(f"The formula has no {unused[0]}.{_suggestion(unused[0], reader.used)}")
-    return result
+    return results[-1]
 
 
 def _leaf(assignment: str) -> Tensor:
     name, _, value = (part.strip() for part in assignment.partition("="))
     try:
-        leaf = Tensor(ast.literal_eval(value), name=name, dtype=np.float64)
+        leaf = Tensor(Reader(value, {}, None, True).results()[0], name=name, dtype=np.float64)
         if name.isidentifier() and not np.isnan(leaf).any():
             return leaf
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
+    except (ValueError, TypeError, IndexError):
         pass
     raise ValueError(
         f"Cannot read {assignment.strip()!r}. Give a name and a number or a list, as in w=0.5 or "
@@ -86,21 +86,27 @@ def _suggestion(name: str, choices: Iterable[str]) -> str:
 
 
 class Reader:
+    """Carries out a formula, step by step, and points at the place of any mistake."""
+
     def __init__(
         self, formula: str, given: dict[str, Tensor], wrt: list[str] | None, needs_values: bool
     ) -> None:
         if len(formula) > LONGEST:
             raise ValueError(f"The formula is over {LONGEST:,} characters. Write it in Python.")
-        self.text = " ".join(formula.strip().replace("\n", "; ").split()).replace("^", "**")
-        self.text = self.text.translate(str.maketrans("−×·", "-**"))
+        self.typed = " ".join(formula.strip().replace("\n", "; ").split())
+        self.text = self.typed.translate(str.maketrans("−×·", "-**")).replace("^", "**")
         self.names: dict[str, Any] = dict(given)
         self.wrt, self.needs_values = wrt, needs_values
         self.used: set[str] = set()
 
-    def result(self) -> Tensor:
+    def results(self) -> list[Any]:
+        """The value of each step."""
         try:
-            results = [self._statement(statement) for statement in ast.parse(self.text).body]
+            return [self._statement(statement) for statement in ast.parse(self.text).body]
         except SyntaxError as error:
+            for word in re.finditer(r"\w+", self.text):
+                if keyword.iskeyword(word[0]):
+                    self._point(f"Python reserves {word[0]}. Choose another name.", *word.span())
             reason = error.msg.partition(". Perhaps")[0]
             hint = "" if "(" in reason or ")" in reason else " Is an operator such as * missing?"
             start = error.offset - 1 if error.offset else len(self.text)
@@ -111,14 +117,13 @@ class Reader:
             raise ValueError(
                 "The formula is nested too deeply. Name its parts: a = ...; b = ..."
             ) from None
-        if not results or not isinstance(results[-1], Tensor):
-            raise ValueError('The formula needs a variable, as in "x**2" x=3.')
-        return results[-1]
 
     def _point(self, message: str, start: int, end: int) -> NoReturn:
+        doubled = self.typed.replace("^", "^\0")  # as long as the text, where ^ became **
+        start, end = (i - doubled.count("\0", 0, max(i, 0)) for i in (start, end))
         left = max(0, start - 60)
         marks = " " * (start - left) + "^" * min(max(end - start, 1), 60)
-        raise ValueError(f"{message}\n\n    {self.text[left : start + 60]}\n    {marks}") from None
+        raise ValueError(f"{message}\n\n    {self.typed[left : start + 60]}\n    {marks}") from None
 
     def _refuse(self, message: str, node: Any) -> NoReturn:
         # Python counts columns in bytes.
@@ -147,6 +152,8 @@ class Reader:
                 return self._apply(np.float64, node, value)
             case ast.Name(name):
                 return self._variable(name, node)
+            case ast.List(entries) | ast.Tuple(entries):
+                return self._apply(np.stack, node, [self._value(entry) for entry in entries])
             case ast.Attribute(inner, "T"):
                 return self._apply(np.transpose, node, self._value(inner))
             case ast.Subscript(inner, key):
@@ -167,7 +174,7 @@ class Reader:
                     self._refuse(f"Unknown function {name}.{hint}", function)
                 if isinstance(KNOWN[name], np.ufunc) and len(args) != (needed := KNOWN[name].nin):  # type: ignore[attr-defined]
                     self._refuse(f"{name} takes {needed} argument{'s' * (needed > 1)}.", node)
-                options = {str(keyword.arg): self._literal(keyword.value) for keyword in keywords}
+                options = {str(option.arg): self._literal(option.value) for option in keywords}
                 return self._apply(KNOWN[name], node, *map(self._value, args), **options)
         self._refuse("A formula has numbers, names, + - * / ** @ and functions such as tanh.", node)
 

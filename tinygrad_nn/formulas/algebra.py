@@ -10,11 +10,12 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..engine import Array, Primitive
+from ..engine.operators import FUNCTIONS
 from ..engine.ops import elementwise as ops
 from ..engine.ops.activations import _softmax
 from ..engine.ops.logic import where
@@ -57,11 +58,16 @@ def _reduced(top: float, bottom: float) -> tuple[float, float]:
     return (top, bottom) if abs(top) == 1 and 1e-9 < bottom < 1e9 else (top / bottom, 1)
 
 
+def denominator(value: float) -> int:
+    """n, if `value` reads best as 1/n: so for 1/3, but not for 0.25. Otherwise 0."""
+    n = round(1 / value) if 1e-4 < abs(value) < 1 else 0
+    return n if n and 1 / n == value and 10**4 % n else 0
+
+
 def monomial(term: Term, depth: int = DEPTH) -> Monomial:
     if term.is_number and math.isfinite(term.value):
-        inverse = round(1 / term.value) if 1e-4 < abs(term.value) < 1 else 0
-        is_fraction = inverse and 1 / inverse == term.value and 10**4 % inverse  # 1/3, not 0.25
-        return Monomial(*_reduced(1, inverse)) if is_fraction else Monomial(term.value)
+        n = denominator(term.value)
+        return Monomial(*_reduced(1, n)) if n else Monomial(term.value)
     form = term.form if depth and term.is_float else ""
     if form in ("broadcast_to", "astype"):
         return monomial(term.args[0], depth - 1)
@@ -114,6 +120,13 @@ def _only_adds_axes(scatter: Term) -> bool:
     return in_order and np.size(scatter.args[0].value) == scatter.value.size
 
 
+def _has_gaps(term: Term, depth: int = DEPTH) -> bool:
+    """Is this the gradient of an indexing, with zeros for the entries that were left out?"""
+    if depth and term.form in (*SUMS, "reshape", "transpose"):
+        return all(_has_gaps(arg, depth - 1) for arg in term.args)
+    return term.form == "scatter"
+
+
 class Algebra(Terms):
     """Terms that simplify as they are made.
 
@@ -135,8 +148,11 @@ class Algebra(Terms):
             return self.constant(np.asarray(value)[()])
         return term if simpler is None else self.spread(simpler, term.shape)
 
-    def add(self, left: Term, right: Term) -> Term:
-        return self.simplified(ops.add, [left, right], {}, np.add(left.value, right.value))
+    def total(self, terms: Sequence[Term]) -> Term:
+        """The sum of terms of one shape."""
+        if len(terms) == 1:
+            return terms[0]
+        return self.spread(self._sum([p for term in terms for p in summands(term)]), terms[0].shape)
 
     def spread(self, term: Term, shape: tuple[int, ...]) -> Term:
         if term.shape == shape:
@@ -153,6 +169,8 @@ class Algebra(Terms):
             return first if self._is_idle_guard(args[1]) else self._sum(summands(term))
         if form in ("identity", "astype") and first.is_float:
             return first
+        if form == "transpose" and (flipped := self._flipped(term)):
+            return flipped
         if form == "where":
             return self._choice(*args)
         if form == "exp" and first.kind == "log_softmax":
@@ -181,27 +199,33 @@ class Algebra(Terms):
         return a if a is b else self.apply(where, [condition, a, b])
 
     def _moved(self, term: Term) -> Term | None:
+        assert term.op is not None
         form, inner = term.form, term.args[0]
         core = inner.args[0] if inner.form == "broadcast_to" else inner
         if form == "broadcast_to" or (not core.shape and len(term.args) == 1):
             return core
-        if form == "reshape" and inner.form == "reshape":
-            inner = inner.args[0]
         if form == "reshape":
-            assert term.op is not None
+            inner = inner.args[0] if inner.form == "reshape" else inner
             same = inner.shape == term.shape
             return inner if same else self.apply(term.op, [inner], term.options)
         if form == "transpose":
             axes = term.options["axes"]
             if inner.form == "transpose":
                 axes, inner = tuple(inner.options["axes"][axis] for axis in axes), inner.args[0]
-            assert term.op is not None
-            return (
-                inner
-                if list(axes) == sorted(axes)
-                else self.apply(term.op, [inner], {"axes": axes})
-            )
+            same = list(axes) == sorted(axes)
+            return inner if same else self.apply(term.op, [inner], {"axes": axes})
         return None
+
+    def _flipped(self, term: Term) -> Term | None:
+        """(AᵀB)ᵀ is BᵀA, and (−A)ᵀ is −Aᵀ."""
+        (inner,), op = term.args, cast(Primitive, term.op)
+        matrices = all(len(x.shape) == 2 for x in inner.args) and term.options["axes"] == (1, 0)
+        turns = inner.form == "matmul" and any(x.form == "transpose" for x in inner.args)
+        if not matrices or inner in self.written or not (turns or inner.form == "negative"):
+            return None
+        args = [self.apply(op, [x], term.options) for x in reversed(inner.args)]
+        args = [(None if turns else self._flipped(x)) or self._moved(x) or x for x in args]
+        return self.simplified(cast(Primitive, inner.op), args, {}, term.value)
 
     def _linear(self, term: Term) -> Term | None:
         """Signs move out of sums and matrix products."""
@@ -278,6 +302,18 @@ class Algebra(Terms):
                     rest = part * Monomial(powers={factor: -1})
                     branches = [self._product(monomial(x) * rest, False) for x in branches]
                     return self.apply(where, [condition, *branches])
+        return None if self.assume else self._guarded(part)
+
+    def _guarded(self, part: Monomial) -> Term | None:
+        """In code, the zeros that indexing or a mask leaves must stay 0 when multiplied by ∞."""
+        divides = any(power < 0 for power in part.powers.values())
+        for factor, power in part.powers.items():
+            is_mask = divides and np.result_type(factor.value).kind == "b"
+            if power == 1 and len(part.powers) > 1 and (is_mask or _has_gaps(factor)):
+                zero, not_equal = self.number(0), cast(Primitive, FUNCTIONS[np.not_equal])
+                kept = factor if is_mask else self.apply(not_equal, [factor, zero])
+                rest = part * Monomial(powers={factor: -1}) if is_mask else part
+                return self.apply(where, [kept, self._product(rest, False), zero])
         return None
 
     def _cancelled(self, part: Monomial) -> Term | None:

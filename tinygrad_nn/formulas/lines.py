@@ -8,7 +8,7 @@ from collections.abc import Collection
 from .terms import Term, behind
 
 LONGEST = 24  # symbols and operations on one line
-SLIGHT = ("transpose", "negative", "astype", "broadcast_to", "identity")  # cheaper to repeat
+SLIGHT = ("transpose", "negative", "astype", "broadcast_to")  # cheaper to repeat
 
 
 def own_lines(results: Collection[Term], wanted: Collection[Term] = ()) -> list[Term]:
@@ -21,8 +21,8 @@ def own_lines(results: Collection[Term], wanted: Collection[Term] = ()) -> list[
     sizes: dict[Term, int] = {}
     lines = []
     for term in terms:
-        sizes[term] = size = 1 + sum(sizes[arg] for arg in term.args)
-        slight = term.kind in SLIGHT and size <= 2
+        sizes[term] = size = 1 + sum(sizes[arg] for arg in term.args) - term.changes_nothing
+        slight = size == 1 or (term.kind in SLIGHT and size == 2)
         shared = uses[term] > 1 and not slight and not all(arg.is_number for arg in term.args)
         long = size > LONGEST and term not in ends
         if term.op and (term.name or term in wanted or shared or long):

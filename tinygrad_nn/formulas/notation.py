@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.ops.indexing import ARRAY
-from .algebra import MATMULS
+from .algebra import MATMULS, denominator
 from .terms import Term
 
 # How tightly each kind of formula holds together. A looser one inside a tighter needs brackets.
@@ -76,6 +77,8 @@ class Notation:
         return self.formula(term) if term.op else Written(self.literal(term.value))
 
     def formula(self, term: Term) -> Written:
+        if term.changes_nothing:
+            return self.write(term.args[0])
         if term.kind in INFIX:
             *signs, tightness = INFIX[term.kind]
             assert isinstance(tightness, int)
@@ -134,6 +137,10 @@ class Text(Notation):
     dot, star, at, gap, prime = " · ", " * ", " @ ", " ", "′"
     takes_coefficient = re.compile(r"[(\[]|(?!e\d)[^\W\dΣ](?![a-zA-Z_])")  # 2x, but 2 · sin(x)
 
+    def write(self, term: Term) -> Written:
+        is_pi = term.is_number and term.value == math.pi
+        return self.symbol("π") if is_pi else super().write(term)
+
     def symbol(self, name: str) -> Written:
         return Written(printable(name), SUM if name.startswith("∂") else ATOM)
 
@@ -143,6 +150,8 @@ class Text(Notation):
     def literal(self, value: Any) -> str:
         if isinstance(value, np.ndarray):
             return self.word(f"constant({shape_text(value.shape)})")
+        if type(value) is float:
+            return self.number(value)
         return self.word(getattr(value, "__name__", None) or str(value))
 
     def word(self, text: str) -> str:
@@ -179,17 +188,24 @@ class Text(Notation):
             return self.call(name, *args, *["…"] * (len(term.args) > 8), *options)
         g, _, *inputs = term.args
         which = self.number(term.rule + 1) if len(inputs) > 1 else ""
-        slope = self.call(name + self.prime + which, *(self.write(x).text for x in inputs))
+        arguments = [self.write(x).text for x in inputs]
         if g.is_number and g.value == 1:
-            return slope
-        times = self.star if g.shape == term.shape != () else self.dot
-        return Written(self.inside(g, PRODUCT) + times + slope.text, PRODUCT)
+            return self.call(name + self.prime + which, *arguments)
+        return self.call(name + self.word("_backward") + which, self.write(g).text, *arguments)
 
     def _multiply(self, term: Term) -> Written:
         a, b = term.args
         left, right = self.inside(a, SIGN), self.inside(b, PRODUCT)
         times = self.star if a.shape and b.shape else self.dot
-        if a.is_number and not re.search("e|times", left) and self.takes_coefficient.match(right):
+        if b.kind in MATMULS and self.at in right:  # Python would read a * b @ c as (a * b) @ c
+            right = self.brackets(right)
+        if a.is_number and (parts := denominator(a.value)) > 0:
+            return self._divide(Term(None, args=[b, Term(parts)]))
+        if (
+            a.is_number
+            and not re.search("e|times|π|pi", left)
+            and self.takes_coefficient.match(right)
+        ):
             times = ""
         return Written(left + times + right, SIGN if left.startswith(self.minus) else PRODUCT)
 
@@ -198,7 +214,10 @@ class Text(Notation):
         return Written(f"{left} / {right}", SIGN if left.startswith(self.minus) else PRODUCT)
 
     def _power(self, term: Term) -> Written:
-        return Written(self.raised(self.inside(term.args[0], ATOM), term.args[1]), POWER)
+        base, exponent = term.args
+        if base.is_number and base.value == math.e:  # not e, which may be the name of an error
+            return self.call(self.word("exp"), self.write(exponent).text)
+        return Written(self.raised(self.inside(base, ATOM), exponent), POWER)
 
     def _matmul(self, term: Term) -> Written:
         left, right = self.inside(term.args[0], MATMUL), self.inside(term.args[1], POWER)
@@ -209,6 +228,8 @@ class Text(Notation):
     def between_matrices(self, left: str, right: str) -> str:
         if re.search(r"[a-zA-Z_]{2}\d*ᵀ?$", left) or re.match(r"[a-zA-Z_]{2}", right):
             return self.at
+        if right.startswith("[") and not left.endswith("ᵀ"):
+            return self.at  # W[…] would look like indexing
         return "" if left[-1] in "ᵀ)]₀₁₂₃₄₅₆₇₈₉" or len(left) == 1 else self.gap
 
     def _transpose(self, term: Term) -> Written | None:
@@ -228,30 +249,24 @@ class Text(Notation):
     def _astype(self, term: Term) -> Written | None:
         return self.write(term.args[0]) if term.is_float else None
 
-    def _identity(self, term: Term) -> Written:
-        return self.write(term.args[0])
-
     def _square(self, term: Term) -> Written:
         return Written(self.raised(self.inside(term.args[0], ATOM), Term(2)), POWER)
 
     def _absolute(self, term: Term) -> Written:
         return Written(f"|{self.write(term.args[0]).text}|")
 
-    def _sized(self, name: str, term: Term) -> Written:
-        size = self.word(shape_text(term.shape))
-        return self.call(self.word(name), self.write(term.args[0]).text, size)
-
     def _reshape(self, term: Term) -> Written:
-        return self._sized("reshape", term)
+        size = self.word(shape_text(term.shape))
+        return self.call(self.word("reshape"), self.write(term.args[0]).text, size)
 
     def _broadcast_to(self, term: Term) -> Written:
-        inner = term.args[0]
-        if inner.is_number:
-            size = self.word(shape_text(term.shape))
-            full = self.call(self.word("ones" if inner.value else "zeros"), size)
-            scaled = Written(self.number(inner.value) + self.dot + full.text, SIGN)
-            return full if inner.value in (0, 1) else scaled
-        return self._sized("broadcast", term)
+        inner, size = term.args[0], self.word(shape_text(term.shape))
+        if inner.shape:
+            return self.call(self.word("broadcast"), self.write(inner).text, size)
+        if inner.is_number and inner.value in (0, 1):
+            return self.call(self.word("ones" if inner.value else "zeros"), size)
+        ones = self.call(self.word("ones"), size).text
+        return Written(self.inside(inner, SIGN) + self.dot + ones, SIGN)
 
     def _scatter(self, term: Term) -> Written:
         place = f"{self.word('at ')}[{self.subscript(term.options['key'], term.args[1:])}]"
@@ -260,8 +275,8 @@ class Text(Notation):
 
 GREEK = dict(
     zip(
-        "αβγδεηθλμσφω",
-        "alpha beta gamma delta epsilon eta theta lambda mu sigma phi omega".split(),  # noqa: SIM905
+        "αβγδεηθλμπσφω",
+        "alpha beta gamma delta epsilon eta theta lambda mu pi sigma phi omega".split(),  # noqa: SIM905
         strict=True,
     )
 )
@@ -270,7 +285,7 @@ ESCAPES = {
     **{c: f"{{{c}}}" for c in "<>-[]"},
     **{c: f"{{\\{name}}}" for c, name in GREEK.items()},
     **{"\\": r"{\backslash}", "^": r"{\wedge}", "~": r"{\sim}", "×": r"{\times}"},
-    **{"'": r"{\prime}", "`": r"{\grave{}}"},
+    **{"'": r"{\prime}", "`": r"{\grave{}}", "∞": r"{\infty}"},
 }
 
 

@@ -278,9 +278,6 @@ class Python(Notation):
             return Written(f"np.full({term.shape}, {self.number(float(inner.value))})")
         return self._with("np.broadcast_to", term, term.shape)
 
-    def _identity(self, term: Term) -> Written:
-        return self.write(term.args[0])
-
     def _index(self, term: Term) -> Written:
         if term.args[0].shape:
             return super()._index(term)

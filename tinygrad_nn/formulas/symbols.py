@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Node, Tensor
+from ..engine import Array, Node, Primitive, Tensor
 from ..engine.backward import contributions, tracked_inputs, unbroadcast
 from ..engine.mode import Event, Observer, switched
+from ..engine.ops.elementwise import multiply
 from ..engine.tensor import wrap
 from ..engine.zeros import has_nan
 from .algebra import Algebra
@@ -96,11 +97,18 @@ def chain_rule(
         parts = contributions(node, positions, values[0], node.value, node.input_values)
         return [part for _, part in parts]
 
+    def readable(op: Primitive, operands: Sequence[Term], *rest: Any) -> Term:
+        if any(x.shape and not x.op and not x.name for x in operands):
+            raise NeedsNumbers  # an array of the rule's own, such as det's lists of rows
+        return algebra.simplified(op, operands, *rest)
+
     try:
-        parts = formulas(False, algebra.simplified)
+        parts = formulas(False, readable if algebra.assume else algebra.simplified)
         nans = [has_nan(np.asarray(part.value)) for part in parts]
         if any(nans) and nans != [has_nan(part) for part in numbers()]:
-            return formulas(True, algebra.apply)  # 0 × inf: spell out the engine's policy
+            if not algebra.assume:
+                return formulas(True, algebra.apply)  # code has to spell out the engine's policy
+            algebra.assumptions["0 × NaN and 0 × ∞ count as 0 on the way back"] = None
         return parts
     except NeedsNumbers:
         return [_unreadable(algebra, node, args, values, position) for position in positions]
@@ -109,29 +117,39 @@ def chain_rule(
 def _unreadable(
     algebra: Algebra, node: Node, args: list[Term], values: list[Array], position: int
 ) -> Term:
-    """A call of the rule itself, for one that runs on arrays only."""
+    """A call of the rule itself, for one that has no formula."""
     rules: Any = node.op.rules
     variadic = node.op.kind == "variadic"
-    value = rules[0 if variadic else position](*values, **node.options)
-    value = np.asarray(value[position] if variadic else value)
-    shape = node.input_values[position].shape
-    call = Term(value, node.op, args, node.options, rule=position)
+
+    def rule(g: Array) -> Array:
+        part = rules[0 if variadic else position](g, *values[1:], **node.options)
+        return np.asarray(part[position] if variadic else part)
 
     def summed(part: Array) -> list[Array]:
+        shape = node.input_values[position].shape
         return [part if part.shape == shape else unbroadcast(part, shape, node, position)]
 
+    g, value = values[0], rule(values[0])
+    call = Term(value, node.op, args, node.options, rule=position)
+    if algebra.assume and g.shape in ((), value.shape):
+        # Only a rule that scales each entry of g may be written as g * f′(x).
+        slope, ramp = rule(np.ones_like(g)), np.linspace(2, 3, g.size).reshape(g.shape)
+        if np.allclose(rule(ramp.astype(g.dtype)), ramp * slope, atol=0, equal_nan=True):
+            prime = Term(slope, node.op, [algebra.number(1), *args[1:]], rule=position)
+            call = algebra.simplified(multiply, [args[0], prime], {}, value)
     return run_on_symbols(summed, [call], [value], algebra, algebra.simplified)[0]
 
 
 def backward_pass(algebra: Algebra, results: dict[Tensor, Term], seed: Term) -> dict[Tensor, Term]:
     """Backpropagation in formulas, from the last of `results` to all that they were made from."""
     algebra.written.update(results.values())
-    gradients = {next(reversed(results)): seed}
+    received = {next(reversed(results)): [seed]}
+    gradients: dict[Tensor, Term] = {}
     for tensor, term in reversed(results.items()):
-        if tensor in gradients and (node := tensor.node):
+        if tensor in received and (node := tensor.node):
+            gradients[tensor] = algebra.total(received.pop(tensor))
             inputs = tracked_inputs(node)
             parts = chain_rule(algebra, node, gradients[tensor], term, inputs)
             for operand, part in zip(inputs.values(), parts, strict=True):
-                so_far = gradients.get(operand)
-                gradients[operand] = part if so_far is None else algebra.add(so_far, part)
-    return gradients
+                received.setdefault(operand, []).append(part)
+    return gradients | {leaf: algebra.total(parts) for leaf, parts in received.items()}

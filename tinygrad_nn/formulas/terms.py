@@ -18,7 +18,7 @@ class Term:
 
     `kind` is the operation's name, which users' primitives lack, whatever they are called. `form`
     is `kind` as far as algebra may look: a named term is kept whole. If `rule` is set, the term is
-    a call of that rule of `op`, which runs on arrays only.
+    a call of that rule of `op`, which has no formula.
     """
 
     def __init__(
@@ -37,6 +37,15 @@ class Term:
         self.form = "" if name else self.kind
         self.is_number = name is None and op is None and type(value) in (int, float)
         self.is_float = value.dtype.kind == "f" if hasattr(value, "dtype") else self.is_number
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Is this a move that leaves every entry where it was, as general code often makes?"""
+        if self.kind == "transpose":
+            return list(self.options["axes"]) == sorted(self.options["axes"])
+        return self.kind == "identity" or (
+            self.kind == "reshape" and self.shape == self.args[0].shape
+        )
 
 
 def is_builtin(op: Primitive) -> bool:

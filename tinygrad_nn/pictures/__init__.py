@@ -51,8 +51,11 @@ def draw(
         )
     if limit not in LIMITS:
         raise ValueError(f"limit is a number of boxes from 8 to {LIMITS[-1]}, not {limit!r}.")
+    title = None if title is None else str(title)
     with np.errstate(all="ignore"), switched(observers=(), tracing=False):
         if isinstance(subject, Module):
+            if expand:
+                raise TypeError("expand= opens a graph. Draw the model's output or loss instead.")
             return draw_model(subject, example, worksheet, title)
         if example is not None:
             raise TypeError("example= is for drawing a model. A tensor's graph has its own values.")

@@ -47,8 +47,8 @@ class Card:
         self.is_last = self.tensor is self.survey.output
         self.exits = dict.fromkeys(link.operand for link in uses)
         used = [x for t in box.members for x in operands(t)] if box.kind == "module" else []
-        self.parameters = [t for t in box.members if self.survey.is_parameter(t)]
-        self.parameters += {x for x in used if isinstance(x, Parameter)} - {*self.parameters}
+        own = [t for t in box.members if self.survey.is_parameter(t)]
+        self.parameters = list(dict.fromkeys(own + [x for x in used if isinstance(x, Parameter)]))
 
     def title(self) -> tuple[str, str]:
         """The bold start of the top line, and the rest."""

@@ -30,6 +30,20 @@ class Column:
     def width(self) -> int:
         return self.tensor.shape[-1]
 
+    @property
+    def values(self) -> np.ndarray:
+        return self.tensor.numpy().reshape(-1, self.width)[0]
+
+
+def branch(column: Column, columns: list[Column]) -> list[Column]:
+    """`column` and those that follow from it alone, up to the next fork or join."""
+    found = [column]
+    while True:
+        followers = [other for other in columns if found[-1] in other.sources]
+        if len(followers) != 1 or len(followers[0].sources) > 1:
+            return found
+        found += followers
+
 
 def columns_of(model: Module, example: Any) -> list[Column]:
     """The columns in order, or none if the model has no dense layers or cannot run on zeros."""
@@ -123,4 +137,5 @@ def _read(result: Any) -> list[Column]:
             stages[tensor] = list(dict.fromkeys(before + own))
     for tensor, name in names.items():
         column_for(tensor if tensor.ndim else tensor[None]).output = name
-    return sorted(dict.fromkeys([*columns.values(), *made.values()]), key=lambda c: c.depth)
+    every = {*columns.values(), *made.values()}
+    return sorted(every, key=lambda column: (column.depth, column.tensor.serial))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..engine import Array, Tensor
+from ..engine.backward import backpropagate
 from ..formulas.graph import is_activation, operands
 from ..nn import Parameter
 from .arrays import by_unit
@@ -100,15 +101,34 @@ def _unreached(survey: Survey) -> Iterator[Finding]:
                 yield tensor, f"no gradient reaches {survey.name(tensor)}: it is 0 for this batch"
 
 
+def _activations(survey: Survey) -> dict[Tensor, Tensor]:
+    """Each activation's result, with its input. Some, such as squared_relu, take several steps."""
+    inputs: dict[Tensor, Tensor] = {}
+    for tensor in survey.order:
+        if tensor in survey.activations:
+            earlier = [inputs[x] for x in operands(tensor) if x in inputs]
+            inputs[tensor] = earlier[0] if earlier else operands(tensor)[0]
+    found = {y: x for y, x in inputs.items() if not any(u in inputs for u in survey.users[y])}
+    bare = [t for t in survey.order if is_activation(t) and t not in inputs]
+    return found | {tensor: operands(tensor)[0] for tensor in bare}
+
+
 def _idle_units(survey: Survey) -> Iterator[Finding]:
-    """An activation's own rule, given a gradient of ones, is its slope."""
-    layers = [t for t in survey.gradients if is_activation(t) and t.ndim > 1 and t.size]
-    for tensor in layers if len(layers) <= 2 * ENDS else layers[:ENDS] + layers[-ENDS:]:
-        node = tensor.node
-        if not node or len(tensor) < 2 or "axis" in node.options or not (rule := node.op.rules[0]):
-            continue
-        slope = rule(np.ones_like(node.value), node.value, *node.input_values, **node.options)
-        slope, value = by_unit(np.abs(slope)), by_unit(node.value)
+    """What an activation sends back from a gradient of ones is its slope."""
+    layers = [
+        (y, x)
+        for y, x in _activations(survey).items()
+        if y.ndim > 1 and y.shape == x.shape and y.size and len(y) > 1 and x in survey.gradients
+    ]
+    for tensor, x in layers if len(layers) <= 2 * ENDS else layers[:ENDS] + layers[-ENDS:]:
+        assert tensor.node is not None
+        if "axis" in tensor.node.options:
+            continue  # softmax has no slope of one unit's own
+        slopes = backpropagate(tensor, Tensor(np.ones(x.shape, tensor.dtype)), [x])
+        slope, value = (
+            by_unit(np.abs(slopes.get(x, 0 * tensor.node.value))),
+            by_unit(tensor.node.value),
+        )
         dead = ((slope == 0) & (value == 0)).all(axis=0)
         saturated = (((slope < FLAT) & (value != 0)).mean(axis=0) >= 0.9) & ~dead
         units = f"of {len(dead)} {'channels' if tensor.ndim == 4 else 'units'}"

@@ -58,7 +58,7 @@ class ModuleCard(Card):
         cells = [cell(text(f"  {path}: {count}" if path else f"  {count}", size=12), align="left")]
         gradients = [g for p in self.parameters if (g := self.survey.gradients.get(p)) is not None]
         if gradients:
-            size = text(f"  gradient norm {number(norm(gradients))}  ", BROWN, 12)
+            size = text(f" their gradient norm {number(norm(gradients))}  ", BROWN, 12)
             cells.append(cell(size, align="right", tooltip="gradient"))
         elif not any(p.requires_grad for p in self.parameters):
             cells.append(cell(text("  frozen  ", GREY, 12), align="right"))

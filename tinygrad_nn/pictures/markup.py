@@ -70,7 +70,9 @@ def _tag(name: str, content: str, attributes: dict[str, Any]) -> str:
 
 
 def cell(*pieces: str, **attributes: Any) -> str:
-    return _tag("TD", "".join(pieces), attributes)
+    # Graphviz 2.42, as in Debian and Ubuntu, drops a tooltip unless the cell has a target too.
+    target = {"target": "_self"} if "tooltip" in attributes else {}
+    return _tag("TD", "".join(pieces), attributes | target)
 
 
 def table(*rows: str, **attributes: Any) -> str:

@@ -108,7 +108,8 @@ class Tasks:
         footer = cell(text("both measured on the gradients of the trunk's parameters", GREY, 11))
         body = cell(table(columns), tooltip="gradient")
         lines = [
-            "Shares of the pull: " + ", ".join(f"{name} {shares[name]:.0%}" for name in shown),
+            "Shares of the pull: "
+            + ", ".join(f"{name} {_percent(shares[name])}" for name in shown),
             "Cosines: " + ", ".join(f"{pair} {_signed(cosines[pair])}" for pair in pairs),
         ]
         return table(cell(title), body, footer, **_FRAME), lines[: 1 + bool(pairs)]
@@ -119,6 +120,10 @@ _FRAME = {"border": 2, "color": ORANGE, "bgcolor": "#FFFAF2", "style": "rounded"
 
 def _number(weight: Any) -> float:
     return float(weight.item() if hasattr(weight, "item") else weight)
+
+
+def _percent(share: float) -> str:
+    return "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
 def _signed(cosine: float) -> str:
@@ -141,7 +146,7 @@ def _share_row(name: str, size: float, share: float) -> str:
         cell(text(f"{name}  "), align="left")
         + cell(text(number(size), BROWN), align="right")
         + cell(table(bar, cellpadding=0, width=100, height=13, fixedsize="true"))
-        + cell(text(f"{share:.0%}", BROWN, bold=True), align="right")
+        + cell(text(_percent(share), BROWN, bold=True), align="right")
     )
 
 

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..formulas.notation import shape_text, subscripted
+from ..formulas.notation import subscripted
 from ..nn import Module
-from .columns import Column, columns_of
+from .columns import Column, branch, columns_of
+from .listing import list_of_layers
 from .markup import (
     BLANK,
     BLUE,
     DARK,
     GREY,
     INK,
-    LINE,
     PALE,
     PALE_BLUE,
     canvas,
@@ -37,7 +37,7 @@ from .picture import Picture
 
 GREEN, PURPLE = "#1B7837", "#762A83"
 HEADING = 64  # the height of a caption, in points
-MOST_UNITS, MOST_DEPTHS, MOST_STACKED, MOST_LABELS = 8, 6, 4, 12
+MOST_UNITS, MOST_IN_LANE, MOST_DEPTHS, MOST_STACKED, MOST_LABELS = 8, 4, 6, 4, 12
 
 
 class Weight(NamedTuple):
@@ -50,28 +50,8 @@ def draw_model(model: Module, example: Any, worksheet: bool, title: str | None) 
     columns = columns_of(model, example)
     size = counted(sum(parameter.size for parameter in model.parameters()), "parameter")
     if not columns:
-        return _list_of_layers(model, title or type(model).__name__, size)
+        return list_of_layers(model, title or type(model).__name__, size)
     return Units(columns, example is not None, worksheet).picture(title, type(model).__name__, size)
-
-
-def _list_of_layers(model: Module, title: str, size: str) -> Picture:
-    """For a model that has no units to show: its parameters, layer by layer."""
-    layers = [(path, m) for path, m in model.named_modules() if len(m.named_modules()) == 1]
-    rows = [
-        cell(text(path, GREY), align="left")
-        + cell(text(type(module).__name__, size=15, bold=True), align="left")
-        + cell(
-            text(",  ".join(f"{k} {shape_text(p.shape)}" for k, p in module.named_parameters())),
-            align="left",
-        )
-        for path, module in layers[:60]
-    ]
-    rows += [cell(text(f"and {len(layers) - 60} more", GREY), colspan=3)] * (len(layers) > 60)
-    advice = "pass example= to see the units of its dense layers"
-    dot = canvas(label=heading(title, size, advice), labelloc="t")
-    frame = {"border": 1, "color": LINE, "style": "rounded", "cellspacing": 8}
-    dot.node("layers", f"<{table(*rows or [cell()], **frame)}>")
-    return Picture(dot.source, title)
 
 
 class Units:
@@ -84,39 +64,36 @@ class Units:
         )
         self.places: dict[str, np.ndarray] = {}
         self.units: dict[Column, dict[int, str]] = {}  # the node of each unit that is shown
-        self.bias_places: dict[int, tuple[float, float]] = {}  # by depth
+        self.lanes: dict[Column, float] = {}  # the middle of each column that is one of several
+        self.left_out: set[Column] = set()
+        self.bias_places: dict[Column, tuple[float, float]] = {}
         self.bottom = 0.0
-        self.remarks: dict[str, str] = {}
-        self.captions: list[tuple[str, float, Column]] = []  # those that go along the top
+        self.captions: list[tuple[float, list[Column]]] = []  # those that go along the top
 
     def picture(self, title: str | None, kind: str, size: str) -> Picture:
         stacks: dict[int, list[Column]] = defaultdict(list)
         for column in self.columns:
             stacks[column.depth].append(column)
-        slots: list[list[Column] | None] = list(stacks.values())
+        slots = list(stacks.values())
+        remarks = [size]
         if len(slots) > MOST_DEPTHS:
-            self.remarks["layers"] = f"{len(slots) - 5} layers in the middle left out"
-            slots = [*slots[:3], None, *slots[-2:]]
-        small = (
-            all(sum(c.width for c in stack) <= 5 for stack in stacks.values()) and len(slots) < 5
-        )
+            remarks.append(f"{len(slots) - 5} layers in the middle left out")
+            slots = [*slots[:3], [], *slots[-2:]]
+        small = len(slots) < 5 and all(sum(c.width for c in stack) <= 5 for stack in slots)
         x, (stride, row) = 0.0, (340, 108) if small else (230, 72)
         for stack in slots:
-            if stack is None:
-                x -= stride / 2
-                self._put(
-                    "gap",
-                    x,
-                    0,
-                    text("· · ·", size=26) + "<BR/>" + text(f"{len(stacks) - 5} more layers", GREY),
-                )
-                x += stride / 2
-            else:
+            if stack:
                 self._stack(stack, x, row)
                 x += stride
+            else:
+                more = text(f"{len(stacks) - 5} more layers", GREY)
+                self._put("gap", x - stride / 2, 0, text("· · ·", size=26) + "<BR/>" + more)
+        if heads := sum(bool(column.output) for column in self.left_out):
+            remarks.append(f"{counted(heads, 'more head')} left out")
         top = max(y for _, y in self.places.values()) + HEADING
-        for name, left, column in self.captions:
-            self._put(name, left, top, self._caption(column))
+        for left, columns in self.captions:
+            y = top + 10 * (len(columns) - 1)
+            self._put(f"caption{columns[0].depth}", left, y, self._caption(columns))
         self._weights(roomy=small)
         middle = (x - stride) / 2
         if equations := self._equations():
@@ -131,7 +108,7 @@ class Units:
             ]
             widths = widths if len(widths) <= 8 else [*widths[:3], "…", *widths[-2:]]
             title = f"{kind}  {' → '.join(widths)}"
-        self.dot.attr(label=heading(title, ", ".join([size, *self.remarks.values()])), labelloc="t")
+        self.dot.attr(label=heading(title, ", ".join(remarks)), labelloc="t")
         return Picture(self.dot.source, title)
 
     def _put(self, name: str, x: float, y: float, label: str, **look: str) -> None:
@@ -144,49 +121,61 @@ class Units:
 
     def _stack(self, stack: list[Column], x: float, row: float) -> None:
         """Columns of one depth, such as a trunk's heads, one above another."""
-        if len(stack) > MOST_STACKED:
-            self.remarks["heads"] = f"{counted(len(stack) - MOST_STACKED, 'more head')} left out"
-            stack = stack[:MOST_STACKED]
-        most = MOST_UNITS if len(stack) == 1 else 4
-        at_end = stack[0].depth == self.columns[-1].depth
-        gap = 0 if len(stack) == 1 else 24 if at_end else HEADING
-        y = (sum(min(column.width, most) * row + gap for column in stack) + gap) / 2
+        stack = [column for column in stack if column not in self.left_out]
+        for column in stack[MOST_STACKED:]:
+            self.left_out.update(branch(column, self.columns))
+        stack = stack[:MOST_STACKED]
+        if len(stack) > 1 and not self.lanes.keys() >= set(stack):
+            self._share_out(stack, row)
+        beside = [column for column in stack if column.output and column in self.lanes]
+        if above := [column for column in stack if column not in beside]:
+            self.captions.append((x, above))
         for column in stack:
-            name, width = f"c{self.columns.index(column)}", column.width
-            if len(stack) == 1:
-                self.captions.append((name, x, column))
-            elif at_end:
-                beside = x + 44 + max(40, 5 * min(len(column.output or ""), 26))
-                self._put(name, beside, y - gap - min(width, most) * row / 2, self._caption(column))
-            else:
-                self._put(name, x, y - gap / 2 - row / 2 + 32, self._caption(column))
-            y -= gap + row / 2
-            shown: list[int | None] = list(range(min(width, most)))
-            if width > most:
-                shown[-2:] = [None, width - 1]
-            self.units[column] = {unit: f"{name}u{unit}" for unit in shown if unit is not None}
-            for unit in shown:
-                if unit is None:
-                    self._put(f"{name}gap", x, y, text(f"{width - most + 1:,} more", GREY))
-                else:
-                    fill = PALE_BLUE if column.depth else PALE
-                    look = {
-                        "fillcolor": fill,
-                        "color": DARK,
-                        "penwidth": "2.6" if column.output else "1.2",
-                    }
-                    self._circle(f"{name}u{unit}", x, y, self._unit(column, unit), 0.8, **look)
-                y -= row
-            y += row / 2
-        self.bottom = min(self.bottom, y - row)
-        self.bias_places[stack[0].depth] = x, y - row / 2
+            self._column(column, x, row)
+        for column in beside:
+            right = x + 44 + max(40, 5 * min(len(column.output or ""), 26))
+            name = f"c{self.columns.index(column)}"
+            self._put(name, right, self.lanes[column], self._caption([column]))
 
-    def _bias(self, depth: int) -> str:
-        """The constant unit under the columns of this depth, drawn when it is first needed."""
-        name = f"bias{depth}"
+    def _share_out(self, stack: list[Column], row: float) -> None:
+        """Give each branch a lane of its own, so that no line crosses another branch's caption."""
+        branches = [branch(column, self.columns) for column in stack]
+        heights = [  # a hidden column has a bias unit under it
+            24 + row * max(min(c.width, MOST_IN_LANE) + (not c.output) for c in columns)
+            for columns in branches
+        ]
+        y = sum(heights) / 2
+        for columns, height in zip(branches, heights, strict=True):
+            self.lanes |= {c: y - height / 2 + (0 if c.output else row / 2) for c in columns}
+            y -= height
+
+    def _column(self, column: Column, x: float, row: float) -> None:
+        name, width = f"c{self.columns.index(column)}", column.width
+        most = MOST_IN_LANE if column in self.lanes else MOST_UNITS
+        shown: list[int | None] = list(range(min(width, most)))
+        if width > most:
+            shown[-2:] = [None, width - 1]
+        self.units[column] = {unit: f"{name}u{unit}" for unit in shown if unit is not None}
+        fill, outline = PALE_BLUE if column.depth else PALE, "2.6" if column.output else "1.2"
+        look = {"fillcolor": fill, "color": DARK, "penwidth": outline}
+        y = self.lanes.get(column, 0) + (len(shown) - 1) * row / 2
+        for unit in shown:
+            if unit is None:
+                self._put(f"{name}gap", x, y, text(f"{width - most + 1:,} more", GREY))
+            else:
+                self._circle(f"{name}u{unit}", x, y, self._unit(column, unit), 0.8, **look)
+            y -= row
+        self.bottom = min(self.bottom, y - row / 2)
+        self.bias_places[column] = x, y
+
+    def _bias(self, column: Column) -> str:
+        """The constant unit under a column, drawn when it is first needed."""
+        name = f"bias{self.columns.index(column)}"
         if name not in self.places:
             label = text("1", BLUE, 14, bold=True) + "<BR/>" + text("bias", GREY, 10)
-            self._circle(name, *self.bias_places[depth], label, 0.55, fillcolor="white", color=GREY)
+            self._circle(
+                name, *self.bias_places[column], label, 0.55, fillcolor="white", color=GREY
+            )
         return name
 
     def _name(self, column: Column) -> str:
@@ -194,16 +183,17 @@ class Units:
             return column.output or "input"
         return f"hidden {column.depth}" if self.columns[-1].depth > 2 else "hidden"
 
-    def _caption(self, column: Column) -> str:
-        stages = column.stages if len(column.stages) < 4 else ["…", *column.stages[-2:]]
-        notes = [counted(column.width, "unit")]
-        notes += [("" if column.layer else "after ") + ", ".join(stages)] * bool(stages)
-        far = [source for source in column.sources if source.depth + 1 < column.depth]
-        notes += [f"with a skip from {self._name(source)}" for source in far]
-        name = cell(text(self._name(column), size=15, bold=True, wrap=26))
-        return table(
-            name, cell(text(", ".join(notes), GREY, 12, wrap=32)), cellpadding=2, bgcolor="white"
-        )
+    def _caption(self, columns: list[Column]) -> str:
+        """The name of some columns of one depth, and a line about each."""
+        rows = [cell(text(self._name(columns[0]), size=15, bold=True, wrap=26))]
+        for column in columns:
+            stages = column.stages if len(column.stages) < 4 else ["…", *column.stages[-2:]]
+            notes = [counted(column.width, "unit")]
+            notes += [("" if column.layer else "after ") + ", ".join(stages)] * bool(stages)
+            far = [source for source in column.sources if source.depth + 1 < column.depth]
+            notes += [f"with a skip from {self._name(source)}" for source in far]
+            rows.append(cell(text(", ".join(notes), GREY, 12, wrap=32)))
+        return table(*rows)
 
     def _symbol(self, column: Column, unit: int) -> str:
         letter = "ŷ" if column.output else "h" if column.depth else "x"
@@ -213,7 +203,7 @@ class Units:
         label = text(self._symbol(column, unit), size=16, bold=True)
         if not self.with_values:
             return label
-        shown = BLANK[:4] if self.worksheet and column.depth else number(_values(column)[unit], 2)
+        shown = BLANK[:4] if self.worksheet and column.depth else number(column.values[unit], 2)
         return label + "<BR/>" + text(shown, BLUE, 14 if len(shown) < 6 else 11, bold=True)
 
     def _weights(self, roomy: bool) -> None:
@@ -221,22 +211,19 @@ class Units:
         for column, ends in self.units.items():
             for source in column.sources:
                 starts = self.units.get(source, {})
-                if column.layer is None:
-                    for unit in (
-                        starts.keys() & ends.keys() if source.depth + 1 == column.depth else ()
-                    ):
-                        self.dot.edge(starts[unit], ends[unit], style="dashed", color=GREY)
-                elif starts:
-                    matrix = column.layer.weight.numpy()
-                    pairs = itertools.product(starts, ends)
-                    gaps[column.depth] += [
-                        Weight(starts[i], ends[j], matrix[i, j]) for i, j in pairs
+                if column.layer is not None and starts:
+                    matrix, bias = column.layer.weight.numpy(), column.layer.bias
+                    weights = gaps[column.depth]
+                    weights += [
+                        Weight(starts[i], ends[j], matrix[i, j]) for i in starts for j in ends
                     ]
-                    if column.layer.bias is not None:
-                        bias = column.layer.bias.numpy()
-                        gaps[column.depth] += [
-                            Weight(self._bias(source.depth), ends[j], bias[j]) for j in ends
+                    if bias is not None:
+                        weights += [
+                            Weight(self._bias(source), ends[j], bias.numpy()[j]) for j in ends
                         ]
+                elif source.depth + 1 == column.depth:
+                    for unit in starts.keys() & ends.keys():
+                        self.dot.edge(starts[unit], ends[unit], style="dashed", color=GREY)
         sizes = [abs(w.value) for weights in gaps.values() for w in weights if np.isfinite(w.value)]
         largest = max(sizes, default=0) or 1
         for weights in gaps.values():
@@ -280,47 +267,33 @@ class Units:
         """For the first unit of each small layer, its arithmetic in full."""
         rows = []
         for column in self.units if self.with_values and not self.worksheet else ():
-            layer = column.layer
-            if layer is None or layer.weight.shape[0] > 4 or len(column.stages) > 1:
+            layer, stages = column.layer, column.stages
+            if layer is None or layer.weight.shape[0] > 4 or len(stages) > 1:
                 continue
-            pairs = list(zip(layer.weight.numpy()[:, 0], _values(column.sources[0]), strict=True))
+            if stages and ("softmax" in stages[0] or "Norm" in stages[0]):
+                continue  # these depend on more than the unit's own sum
+            pairs = list(zip(layer.weight.numpy()[:, 0], column.sources[0].values, strict=True))
             biases = [] if layer.bias is None else [layer.bias.numpy()[0]]
-            parts = [f"{factor(w, 2)} × {factor(x, 2)}" for w, x in pairs] + [
-                factor(b, 2) for b in biases
-            ]
-            by_hand = sum(rounded(w, 2) * rounded(x, 2) for w, x in pairs) + sum(
-                rounded(b, 2) for b in biases
-            )
-            total, value = " + ".join(parts), _values(column)[0]
-            sign = equals(by_hand, value, 2)
-            if column.stages:
-                if "softmax" in column.stages[0] or "Norm" in column.stages[0]:
-                    continue  # these depend on more than the unit's own sum
-                total, sign = f"{column.stages[0]}({total})", "≈"
-            line = text(f"{self._symbol(column, 0)} = {total} {sign} ", size=14, wrap=120)
-            rows.append(cell(line, text(number(value, 2), BLUE, 14, bold=True), align="left"))
+            terms = [*pairs, *zip(biases)]
+            total = " + ".join(" × ".join(factor(x, 2) for x in term) for term in terms)
+            by_hand = sum(math.prod(rounded(x, 2) for x in term) for term in terms)
+            total, value = f"{stages[0]}({total})" if stages else total, column.values[0]
+            sign = "≈" if stages else equals(by_hand, value, 2)
+            # One piece of text: a browser's widths differ from Graphviz's over so long a line.
+            line = text(f"{self._symbol(column, 0)} = {total} {sign} {number(value, 2)}", wrap=120)
+            name = cell(text(f"{self._name(column)}:  ", GREY), align="right")
+            rows.append(name + cell(line, align="left"))
         return rows[:4]
 
     def _legend(self) -> str:
+        lines = {GREEN: "positive weight", PURPLE: "negative weight", INK: "thicker if larger"}
+        size = {"width": 26, "height": 5, "fixedsize": "true"}
         entries = [
-            (
-                cell(
-                    table(cell(bgcolor=colour, width=26, height=5, fixedsize="true"), cellpadding=0)
-                ),
-                meaning,
-            )
-            for colour, meaning in [
-                (GREEN, "positive weight"),
-                (PURPLE, "negative weight"),
-                (INK, "thicker if larger"),
-            ]
+            (cell(table(cell(bgcolor=colour, **size), cellpadding=0)), meaning)
+            for colour, meaning in lines.items()
         ]
         entries += [(sample("value", BLUE, PALE_BLUE), "for this example")] * self.with_values
         return legend(entries, columns=4)
-
-
-def _values(column: Column) -> np.ndarray:
-    return column.tensor.numpy().reshape(-1, column.width)[0]
 
 
 def _colour(weight: float) -> str:
