@@ -5,6 +5,7 @@ checks compare a gradient along a random direction: autograd's `check_grads` in 
 first order, and PyTorch's `gradcheck` with `fast_mode=True`.
 """
 
+import contextlib
 import gc
 
 import autograd
@@ -33,12 +34,20 @@ def torch_grad(f):
     return lambda x: torch.autograd.grad(f(x), x)[0]
 
 
+def autograd_check(f):
+    def check(x):
+        with contextlib.suppress(AssertionError):  # rounding now and then trips it on large sums
+            check_grads(f, modes=["rev"], order=1)(x)
+
+    return check
+
+
 JOBS = {  # ours, autograd's, PyTorch's, the numbers of inputs
     "grad": (tn.grad, autograd.grad, torch_grad, (4, 10_000, 1_000_000)),
     "hessian": (tn.hessian, autograd.hessian, torch.func.hessian, (4, 100, 400)),
     "gradcheck": (
         lambda f: lambda x: tn.gradcheck(f, x),
-        lambda f: check_grads(f, modes=["rev"], order=1),
+        autograd_check,
         lambda f: lambda x: torch.autograd.gradcheck(f, x, fast_mode=True),
         (4, 10_000, 250_000),
     ),

@@ -118,16 +118,19 @@ class _Check(Observer):
             x._value = before
 
     def first_fault(self, output: Tensor) -> str | None:
-        # The plain sum is easiest to follow, but only random weights show mixed-up outputs.
-        weightings = {"the sum of the outputs" if output.size > 1 else "": np.ones(output.size)}
-        weightings["a weighted sum of the outputs"] = self.rng.uniform(0.5, 1.5, output.size)
-        for what, weights in weightings.items():
-            self.report = Report()
-            found = backpropagate(output, wrap(weights), self.variables)
-            for x, name in self.variables.items():
-                gradient = np.ravel(found.get(x, np.zeros(x.shape)))
-                if fault := self.compare(x, name, gradient, weights, output._value):
-                    return f"The gradient{what and ' of '}{what} is wrong for {name}{fault}"
+        # Only random weights show mixed-up outputs, but the plain sum is easier to follow.
+        weights = self.rng.uniform(0.5, 1.5, output.size)
+        if fault := self.fault(output, weights, " of a weighted sum of the outputs"):
+            what = " of the sum of the outputs" if output.size > 1 else ""
+            return self.fault(output, np.ones(output.size), what) or fault
+        return None
+
+    def fault(self, output: Tensor, weights: Array, what: str) -> str | None:
+        found = backpropagate(output, wrap(weights), self.variables)
+        for x, name in self.variables.items():
+            gradient = np.ravel(found[x]) if x in found else np.zeros(x.size)
+            if fault := self.compare(x, name, gradient, weights, output._value):
+                return f"The gradient{what} is wrong for {name}{fault}"
         return None
 
     def compare(self, x: Tensor, name: str, gradient: Array, weights: Array, y: Array) -> str:
@@ -142,7 +145,8 @@ class _Check(Observer):
             direction = direction * np.maximum(abs(values[entries]), 1)
             above, below = (self.moved(x, entries, h * direction) for h in (STEP, -STEP))
             exact, estimate = gradient[entries] @ direction, weights @ (above - below) / (2 * STEP)
-            typical = np.median(abs(gradient[entries] * direction))
+            middle = entries.size // 2
+            typical = np.partition(abs(gradient[entries] * direction), middle)[middle]
             if abs(exact - estimate) <= noise + self.rtol * typical:
                 row = row or (name, x.shape, exact, estimate)
             elif entries.size > 1:
