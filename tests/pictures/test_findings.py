@@ -64,6 +64,13 @@ def test_a_masked_nan_is_not_blamed():
     assert findings(np.log(masked - 1)).endswith("first NaN: made by log")
 
 
+def test_a_nan_weight_is_named_and_not_taken_for_saturation():
+    model = nn.MLP([3, 8, 1])
+    model.layers[0].weight.data[0, 0] = np.nan
+    model.layers[0].bias.assign(np.ones(8))
+    assert findings(model(ROWS).sum()) == "W₁: first NaN: already in W₁"
+
+
 def test_an_infinite_gradient_of_a_finite_value():
     assert "x: first infinity of the backward pass" in findings(np.sqrt(Tensor(0.0, True, "x")))
 

@@ -169,6 +169,16 @@ def test_a_worksheet_holds_no_answers(neuron, words, tmp_path):
         assert answer not in re.sub(r"<(svg|g|path|polygon|text) [^>]*>", "", page)
 
 
+def test_a_worksheet_of_a_small_network_gives_its_weights(words):
+    model = nn.MLP([1, 2, 1], "relu")
+    model.load_state_dict(
+        dict(zip(model.state_dict(), [[[2, 3]], [1, -9], [[4], [5]], [6]], strict=True))
+    )
+    y = model([[2.0]]).sum()
+    assert "W₁ value 2 3 gradient 8 0 b₁ value 1 −9 gradient 4 0" in words(tn.draw(y))
+    assert "W₂ value 4 5 gradient _____ _____ b₂" in words(tn.draw(y, worksheet=True))
+
+
 def test_a_worksheet_runs_no_rule():
     @tn.primitive(lambda g, y, x: pytest.fail("the answer was computed"))
     def secret(x):

@@ -59,11 +59,11 @@ def test_arrow_keys_walk_forward_and_then_backward(stepper):
 
 
 def test_following_the_steps_never_scrolls_past_the_picture(stepper):
-    for _ in range(12):
-        stepper.keyboard.press("ArrowRight")
+    for key in ["ArrowRight"] * 12 + ["End"]:
+        stepper.keyboard.press(key)
     picture, window = (stepper.locator(part).bounding_box() for part in (".graph", "main"))
-    assert picture["y"] + picture["height"] >= window["y"] + window["height"] - 2
-    playwright.expect(stepper.locator(".lit")).to_be_in_viewport(ratio=0.99)
+    assert picture["y"] <= window["y"] + 2
+    playwright.expect(stepper.locator("#box0")).to_be_in_viewport(ratio=0.99)
 
 
 def test_buttons_pan_and_zoom(stepper):

@@ -46,7 +46,7 @@ def grid(value: Array, gradient: bool = False, blank: bool = False) -> str:
     """A cell with every entry in it."""
     colour, fill = (BROWN, PALE_ORANGE) if gradient else (BLUE, PALE_BLUE)
     caption = "gradient" if gradient else "value"
-    align = "right" if value.ndim > 1 else "center"
+    align = "right" if value.ndim > 1 and len(value) > 1 else "center"
     sizes = np.abs(np.asarray(value, float))
     ordinary = np.isfinite(sizes).all() and 0.02 < sizes.max() < 1000 and (sizes % 1).any()
 

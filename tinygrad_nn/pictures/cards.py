@@ -111,10 +111,19 @@ class Card:
             shown = arrays.extent(self.value) if self.tensor.ndim else number(self.value)
             return side_by_side(reading("value", shown), *self._gradient_cells() * tracked)
         if arrays.is_small(self.value):
-            grids = [arrays.grid(gradient, True, blank)] if tracked else []
-            return side_by_side(arrays.grid(self.value), *grids)
+            return side_by_side(*self.grids(self.tensor))
         strips = [arrays.strip(gradient, True, blank)] if tracked else []
         return cell(table(arrays.strip(self.value), *strips))
+
+    def grids(self, tensor: Tensor) -> list[str]:
+        """Cells with a small array's entries and, if it has one, its gradient."""
+        value, blank = self.survey.values[tensor], self.survey.worksheet
+        if tensor not in self.survey.tracked:
+            return [arrays.grid(value)]
+        return [
+            arrays.grid(value),
+            arrays.grid(self.survey.gradients.get(tensor, value), True, blank),
+        ]
 
     def _gradient_cells(self) -> list[str]:
         if self.tensor not in self.survey.tracked:

@@ -45,7 +45,11 @@ def _first_nan(survey: Survey) -> Iterator[Finding]:
                 reaching.update(operand for operand in operands(tensor) if operand in faults)
         firsts = {faults[t]: t for t in reversed(faults) if t in reaching}
         for fault, tensor in firsts.items():
-            how = f"made by {tensor.node.op.name}" if tensor.node else "already in this data"
+            how = (
+                f"made by {tensor.node.op.name}"
+                if tensor.node
+                else f"already in {survey.name(tensor)}"
+            )
             yield tensor, f"first {fault}: {how}"
         return
     for tensor in reversed(survey.order):
@@ -130,7 +134,7 @@ def _idle_units(survey: Survey) -> Iterator[Finding]:
             by_unit(tensor.node.value),
         )
         dead = ((slope == 0) & (value == 0)).all(axis=0)
-        saturated = (((slope < FLAT) & (value != 0)).mean(axis=0) >= 0.9) & ~dead
+        saturated = (((slope < FLAT) & (abs(value) > 0)).mean(axis=0) >= 0.9) & ~dead
         units = f"of {len(dead)} {'channels' if tensor.ndim == 4 else 'units'}"
         if dead.any():
             yield tensor, f"{dead.sum()} {units} dead for this batch: always 0, with no slope"

@@ -62,7 +62,18 @@ class ModuleCard(Card):
             cells.append(cell(size, align="right", tooltip="gradient"))
         elif not any(p.requires_grad for p in self.parameters):
             cells.append(cell(text("  frozen  ", GREY, 12), align="right"))
-        return [side_by_side(*cells, bgcolor=PALER, cellpadding=3)]
+        return [side_by_side(*cells, bgcolor=PALER, cellpadding=3), *self._small_parameters()]
+
+    def _small_parameters(self) -> list[str]:
+        """A layer small enough to work by hand shows its weights, which a worksheet needs."""
+        shown = [self.value, *(self.survey.values[p] for p in self.parameters)]
+        if self.is_compact or len(self.parameters) > 2 or not all(map(arrays.is_small, shown)):
+            return []
+        rows = [
+            cell(text(self.survey.name(p), bold=True), width=30) + "".join(self.grids(p))
+            for p in self.parameters
+        ]
+        return [cell(table(*rows, cellspacing=2), bgcolor=PALER, cellpadding=0)]
 
 
 class ActivationCard(Card):
