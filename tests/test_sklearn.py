@@ -54,6 +54,7 @@ def test_predictions_have_the_form_of_y():
     assert (frame.species == Y.species).mean() > 0.9
     assert_equal(quick().fit(X, TARGETS).predict(X), {k: frame[k].to_numpy() for k in frame})
     assert_equal(quick().fit(X, Y.to_numpy()).predict(X), frame.to_numpy())
+    assert list(quick().fit(X, Y.to_dict("records")).predict(X)) == list(Y)
     assert quick().fit(X, Y.species).predict(X).shape == (342,)
 
 
@@ -79,3 +80,9 @@ def test_it_works_in_pipelines_searches_and_pickles():
 @pytest.mark.parametrize(("task", "scoring"), [("species", "roc_auc_ovr"), ("body_mass_g", "r2")])
 def test_one_task_works_with_the_usual_scorers(task, scoring):
     assert cross_val_score(quick(), X, Y[task], cv=FOLDS, scoring=scoring).min() > 0.7
+
+
+def test_a_class_that_a_fold_lacks_counts_as_a_wrong_answer():
+    model = quick().fit(X[:200], Y.species[:200])
+    assert len(model.classes_) == 2
+    assert model.score(X, Y.species) == pytest.approx((model.predict(X) == Y.species).mean())

@@ -6,7 +6,8 @@ for each row, and makes the mean a weighted one. `reduction` is "mean", "sum" or
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,27 @@ def cross_entropy(
     else:
         targets, present = _one_hot(targets, scores)
     return _reduce(softmax_cross_entropy(scores, targets, axis=-1), present, reduction, weight)
+
+
+def elementwise(formula: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    """A loss like those above, with gaps and weights, from its formula for one score and target.
+
+    >>> quartic = elementwise(lambda score, target: (score - target) ** 4)
+    >>> quartic([[2.0], [5.0]], [0.0, np.nan]).item()
+    16.0
+    """
+
+    @functools.wraps(formula)
+    def loss(
+        scores: Array, targets: Array, reduction: str = "mean", weight: Array = None
+    ) -> Tensor:
+        scores, targets, present = _paired(loss.__name__, scores, targets)
+        each = formula(scores, targets)
+        if each.shape != scores.shape:
+            raise ValueError("elementwise needs a loss for each score. Leave out the sum or mean.")
+        return _reduce(each, present, reduction, weight)
+
+    return loss
 
 
 def l1(params: Iterable[Tensor]) -> Tensor:

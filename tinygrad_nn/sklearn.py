@@ -16,8 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import nn, optim
-from .nn.classifiers import Classifier
-from .nn.labels import factorize
+from .nn.classifiers import Classifier, factorize
 from .nn.tables import as_features, as_values, named_columns
 from .train import History, fit
 from .train.state import seeded
@@ -113,7 +112,7 @@ class MultiTaskMLP(BaseEstimator):
                 drop_last=len(x) > 4 * self.batch_size,  # leaves one shape of batch to compile
             )
         self.net_, self.n_iter_ = net, self.history_.epochs
-        self._form: Any = "dict" if isinstance(y, Mapping) else np.ndim(as_values(y))
+        self._form: Any = "dict" if named_columns(y) else np.ndim(as_values(y))
         if hasattr(y, "iloc") and y.ndim == 2:
             self._form = y.iloc[:0].copy()
 
@@ -161,7 +160,8 @@ class MultiTaskMLP(BaseEstimator):
         columns = _columns(y)
         if named_columns(y) is None and len(columns) == len(self.net_.heads):
             columns = dict(zip(self.net_.heads, columns.values(), strict=True))
-        return float(np.nanmean(list(self.net_.score(x, columns, sample_weight).values())))
+        each = self.net_.score(x, columns, sample_weight, strict=False)  # a fold may lack a class
+        return float(np.nanmean(list(each.values())))
 
     def _features(self, X: Any, reset: bool = False) -> np.ndarray:
         if not reset:

@@ -177,6 +177,35 @@ def test_a_loss_that_knows_nothing_of_gaps_gets_the_labelled_rows():
     assert found[0] == pytest.approx(found[1])
 
 
+def test_a_gap_never_passes_for_a_class():
+    def own(scores, targets):  # NaN == 1 is False, so here a gap would be the first class
+        return np.log1p(np.exp(np.where(targets == 1, -scores, scores))).mean()
+
+    found = []
+    for loss in (losses.binary_cross_entropy, own):
+        tn.seed(0)
+        found.append(penguin_net(sex=nn.Binary(loss=loss)).loss(X, TARGETS).item())
+    assert found[0] == pytest.approx(found[1])
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        losses.elementwise(lambda s, t: abs(s - t)),
+        lambda s, t, weight: losses.mae(s, t, weight=weight),
+    ],
+)
+def test_a_loss_of_ones_own_runs_as_native_code_despite_gaps(own):
+    gappy = TARGETS | {"body_mass_g": np.where(X[:, 0] > 45, np.nan, TARGETS["body_mass_g"])}
+    runs = []
+    for loss, compile in (losses.mae, False), (own, True):
+        tn.seed(0)
+        net = penguin_net(body_mass_g=nn.Regression(loss=loss))
+        options = {"weight": X[:, 1], "drop_last": True, "compile": compile}
+        runs.append(tn.fit(net, X, gappy, epochs=3, **options))
+    assert runs[1]["loss"] == pytest.approx(runs[0]["loss"]) and runs[1].native_steps >= 28
+
+
 @pytest.mark.parametrize("weights", [None, "uncertainty", "pcgrad"])
 def test_a_head_with_no_label_has_no_loss_and_does_not_move(weights):
     net = penguin_net(weights)

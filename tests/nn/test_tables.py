@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
-from tinygrad_nn import nn
+import tinygrad_nn as tn
+from tinygrad_nn import losses, nn
 from tinygrad_nn.nn.tables import as_features
 
 CLEAN = np.array([[1.0, 0.0], [2.0, 1.0], [4.0, 1.0]])
@@ -22,6 +23,7 @@ FRAME = pd.DataFrame(CLEAN, columns=["size", "wet"], index=[9, 3, 3])
         FRAME.astype({"wet": "boolean", "size": "category"}),
         FRAME.to_dict("list"),
         FRAME.to_dict("records"),
+        FRAME[["wet", "size"]].to_records(),
         FRAME[["wet", "size"]].assign(name="unused"),
     ],
 )
@@ -67,3 +69,43 @@ def test_timestamps_are_not_blurred_by_float32():
     seconds = 1_700_000_000 + np.arange(50)[:, None]
     assert np.array_equal(as_features(seconds, dtype=np.float32), seconds)
     assert as_features(seconds - seconds[0], dtype=np.float32).dtype == np.float32
+
+
+def test_one_row_of_a_frame_is_read_by_name():
+    model = nn.Linear(2, 1).prepare(FRAME)
+    row, expected = FRAME[["wet", "size"]].iloc[2], model.predict(CLEAN[2])
+    assert model.predict(row) == expected == model(row).numpy()
+
+
+@pytest.mark.parametrize(
+    "column", [[1_700_000_050.0] * 3, [1e-50, 2e-50, 4e-50], [-3e38, 3e38, 3e38], [0, 1e200, 3e200]]
+)
+def test_no_column_is_spoilt_by_its_scale(column):
+    x = np.array(column)[:, None]
+    model = nn.Sequential(nn.Standardize(), nn.Linear(1, 1))
+    tn.fit(model, x, [0.0, 1.0, 2.0], losses.mse, epochs=1)
+    units = x / x.max()
+    expected = (units - units.mean()) / (units.std() or 1)
+    assert model[0].predict(x) == pytest.approx(expected, abs=1e-6)
+
+
+def test_one_validation_row_is_as_exact_as_the_training_rows():
+    x, y = 1 + np.arange(8.0)[:, None] * 1e-9, np.arange(8.0)
+    model = nn.Sequential(nn.Standardize(), nn.Linear(1, 1))
+    history = tn.fit(model, x, y, losses.mse, epochs=1, validation=(x[7:], y[7:]))
+    assert history["val_loss"] == [pytest.approx(losses.mse(model(x[7:]), y[7:]).item(), rel=1e-5)]
+
+
+def test_the_columns_of_a_target_are_matched_by_name(tmp_path):
+    y = pd.DataFrame({"a": [1, 1, 0], "b": [0, 0, 1]})
+    swapped = y[["b", "a"]]
+    for head in (nn.MultiLabel, nn.Regression):
+        net, twin = (nn.MultiTaskNet(nn.Linear(2, 2), {"t": head(2)}) for _ in range(2))
+        tn.save(tmp_path / "net", net.prepare(CLEAN, {"t": y}))
+        tn.load(tmp_path / "net", twin)
+        assert twin.loss(CLEAN, {"t": swapped}).item() == net.loss(CLEAN, {"t": y.values}).item()
+        with pytest.raises(ValueError, match=r"\['a', 'c'\], but training had \['a', 'b'\]"):
+            net.score(CLEAN, {"t": y.rename(columns={"b": "c"})})
+    model = nn.Linear(2, 2)
+    history = tn.fit(model, CLEAN, y, losses.mse, epochs=1, validation=(CLEAN, swapped))
+    assert history["val_loss"] == [pytest.approx(losses.mse(model(CLEAN), y.values).item())]

@@ -104,7 +104,7 @@ def equal(folder):
 
 
 def agree(folder):
-    net, opt = make(COMM.rank, dropout=0.2, help=nn.MaskedFeature("a"))
+    net, opt = make(COMM.rank, "pcgrad", dropout=0.2, help=nn.MaskedFeature("a"))
     x, targets = rows(MINE)
     frame = pd.DataFrame(x, columns=["a", "b", "c"]).iloc[:, np.roll([0, 1, 2], COMM.rank)]
     options = {"epochs": 300, "validation": 0.3, "patience": 2, "progress": True, "comm": COMM}
@@ -112,6 +112,26 @@ def agree(folder):
     assert history.epochs < 300 and net.score(X, TARGETS)["species"] > 0.9
     mine = dict(history), net.state_dict()
     assert_equal(COMM.allgather(mine), [mine] * COMM.size)
+
+
+def masks(folder):
+    """With the same rows on each rank, a weight moves by the share of ranks that kept its input."""
+    for compile in (False, True):
+        tn.seed(0)
+        model = nn.Sequential(nn.Dropout(0.5), nn.Linear(200, 1, bias=False))
+        weights = [model[1].weight.numpy()]
+        options = {"epochs": 5, "batch_size": 3, "compile": compile, "comm": COMM}
+        tn.fit(
+            model,
+            np.ones((1, 200)),
+            np.ones(1),
+            lambda scores, targets: scores.mean(),
+            optim.SGD(model.parameters(), lr=1.5),
+            callback=lambda history, w=weights, m=model: w.append(m[1].weight.numpy()),
+            **options,
+        )
+        for kept in np.diff(weights, axis=0):
+            assert set((-kept).round().ravel()) == {0, 1, 2, 3}
 
 
 def fail(folder):
@@ -134,6 +154,14 @@ def fail(folder):
     fails(ValueError, "does not fit", nn.Linear(3, 3 + here))
     fails(ValueError, "too small to share", batch_size=2)
     fails(ValueError, "LayerNorm", nn.Sequential(nn.BatchNorm(3), nn.Linear(3, 3)))
+    for loss in (
+        lambda s, t: losses.cross_entropy(s, t, "sum"),
+        lambda s, t: losses.cross_entropy(s, t) ** 0.5,
+    ):
+        fails(ValueError, "must be a mean over the rows", x=X[MINE] / 100, loss=loss)
+    summed = nn.Regression(loss=lambda s, t: losses.mse(s, t, "sum"))
+    net = nn.MultiTaskNet(nn.Linear(3, 2), {"t": summed})
+    fails(ValueError, "mean over the rows, but that of 't'", net, loss=None)
     for compile in (False, True, not here):
         fails(ValueError, "class 7 in row 45", y=late, compile=compile)
         fails((OSError, RuntimeError), "disk full", callback=breaks, compile=compile)

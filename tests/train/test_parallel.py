@@ -34,6 +34,10 @@ def test_ranks_agree_on_columns_and_early_stopping_and_one_shows_progress(tmp_pa
     assert run("agree", tmp_path).count(" 1/300 [00:00<?, ?epoch/s]") == 1
 
 
+def test_each_rank_draws_its_own_dropout_masks(tmp_path):
+    run("masks", tmp_path)
+
+
 def test_a_fault_on_one_rank_reaches_all(tmp_path):
     run("fail", tmp_path)
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_equal
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
 from tinygrad_nn.engine import random
+from tinygrad_nn.train.tasks import split_rows
 
 X = np.random.default_rng(0).normal(size=(160, 12))
 
@@ -47,6 +48,30 @@ def test_a_trained_pattern_tells_the_comparison_nothing(penguin_net, penguins):
     again = tn.compare_sharing(net, *penguins, seeds=[4], epochs=1, validation=penguins)
     assert_equal(vars(again), vars(fresh))
     assert list(fresh.shared) == ["species", "sex", "body_mass_g"]
+
+
+def test_a_trunk_that_the_builder_reuses_is_not_trained():
+    trunk = nn.Sequential(nn.Standardize(), nn.Linear(12, 2))
+    before = trunk.state_dict()
+    tn.compare_sharing(lambda: nn.MultiTaskNet(trunk, {"a": nn.Regression()}), X, X[:, 0], epochs=1)
+    assert_equal(trunk.state_dict(), before)
+
+
+def test_the_comparison_takes_its_scales_from_the_rows_that_count():
+    def build():
+        heads = {"a": nn.Regression(), "rare": nn.Multiclass(9)}
+        return nn.MultiTaskNet(nn.Sequential(nn.Standardize(), nn.Linear(12, 2)), heads)
+
+    rare = np.array([*"abcdefgh", *"z" * 152])
+    training, _ = split_rows(160, 0.5, seed=1)
+    ignored = [training[0], training[split_rows(80, 0.2)[1][-1]]]  # weight 0, and validation
+    results = []
+    for shift in (0, 1000):
+        x, weight = X.copy(), np.arange(160) != ignored[0]
+        x[ignored] += shift
+        options = {"test": 0.5, "epochs": 1, "validation": 0.2, "weight": weight}
+        results.append(tn.compare_sharing(build, x, {"a": x[:, 0], "rare": rare}, 1, **options))
+    assert_equal(*map(vars, results))
 
 
 @pytest.mark.parametrize("compile", [False, True])

@@ -31,6 +31,7 @@ class Mode(threading.local):
     recording: bool = True  # do operations build a graph?
     tracing: bool = False  # must all arithmetic run on Tensors, so that observers see it?
     observers: tuple[Observer, ...] = ()
+    stream: int = 0  # which of many unrelated sequences `random.uniform` draws from
     call: Any = None  # the call of a layer in progress, which new nodes remember
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .mode import mode
 from .tensor import Array, Tensor, plain
 
 
@@ -46,6 +47,8 @@ def uniform(like: Tensor) -> Array:
     with np.errstate(over="ignore"):
         key = plain(_key()) * 6364136223846793005 + 1442695040888963407
     _key().assign(key)
+    if mode.stream:
+        key = key ^ (mode.stream * 0x9E3779B97F4A7C15 % 2**63)
     bits = np.arange(like.size, dtype=np.uint32).reshape(like.shape)
     bits = np.multiply(np.add(bits, (key >> 32).astype(np.uint32)), 0x9E3779B1)
     bits = np.multiply(bits ^ (bits >> 16) ^ key.astype(np.uint32), 0x85EBCA6B)

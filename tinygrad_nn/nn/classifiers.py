@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,11 +14,11 @@ from ..engine import Array, Tensor
 from ..engine.ops.activations import sigmoid, softmax
 from ..engine.tensor import plain
 from .heads import Head, known_mean
-from .labels import Labels, as_classes, factorize
+from .labels import Labels
 from .layers import positive_size
 from .module import Buffer, dtype_of
 from .sample import Sample, Unprepared
-from .tables import as_values, refuse
+from .tables import as_values, is_gap, refuse
 
 ClassWeight = Mapping[Any, float] | str | None
 
@@ -97,8 +98,11 @@ class Classifier(Head):
             raise Unprepared(f"The classes of {self.what}")
         return self.classes
 
-    def _class_numbers(self, targets: Any) -> Array:
-        """Each label's place in `classes`: integers, or floats where there may be gaps."""
+    def _class_numbers(self, targets: Any, strict: bool = True) -> Array:
+        """Each label's place in `classes`: integers, or floats where there may be gaps.
+
+        A label that is not among them raises an error or, if not `strict`, gets the place -2.
+        """
         classes, values = self._known(), self._column(targets)
         advice = f"The classes that it was prepared with are {classes.tolist()}."
         if isinstance(values, Tensor) and classes.dtype.kind != "U":  # as in a compiled step
@@ -109,7 +113,7 @@ class Classifier(Head):
         labels, places = factorize(as_values(values))
         number = {label: i for i, label in enumerate(classes.tolist())}
         numbers = np.array([*(number.get(label, -2) for label in labels), -1])[places]
-        refuse(numbers == -2, values, self.what, advice)
+        refuse((numbers == -2) & strict, values, self.what, advice)
         gaps = numbers == -1
         return np.where(gaps, np.nan, numbers).astype(dtype_of(self)) if gaps.any() else numbers
 
@@ -136,7 +140,7 @@ class Classifier(Head):
         return self._known()[self.choose(scores)]
 
     def score(self, scores: np.ndarray, targets: Any, weight: Array) -> float:
-        truth = np.asarray(self._class_numbers(targets))
+        truth = self._class_numbers(as_values(targets), strict=False)
         return known_mean(self.choose(scores) == truth, truth, weight)
 
 
@@ -171,3 +175,29 @@ class Multiclass(Classifier):
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return softmax(scores)
+
+
+def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct labels, and for each value its place among them, or -1 for a gap."""
+    if values.dtype.kind in "fiub":
+        found, places = np.unique(values, return_inverse=True)
+        distinct = found.tolist()
+    else:
+        items = values.tolist()
+        distinct = list(dict.fromkeys(items))
+        place = {label: i for i, label in enumerate(distinct)}
+        places = np.fromiter(map(place.__getitem__, items), np.intp, len(items))
+    real = np.array([not is_gap(label) for label in distinct], bool)
+    renumbered = np.where(real, real.cumsum() - 1, -1)
+    return [label for label, keep in zip(distinct, real, strict=True) if keep], renumbered[places]
+
+
+def as_classes(labels: list[Any], what: str) -> np.ndarray:
+    """Labels as an array that can be saved: all text, all booleans or all numbers."""
+    if not any(all(isinstance(x, kind) for x in labels) for kind in (str, Real | np.bool_)):
+        kinds = sorted({type(label).__name__ for label in labels})
+        raise ValueError(
+            f"The classes of {what} must be all text or all numbers, but are {', '.join(kinds)}. "
+            "Convert them to one of those."
+        )
+    return np.array(labels)

@@ -15,7 +15,7 @@ from .labels import Labels, Loss
 from .layers import MLP, as_floats, positive_size
 from .module import Buffer, Module, dtype_of
 from .sample import Sample, Unprepared
-from .tables import as_numbers, refuse
+from .tables import as_targets, column_names, refuse
 
 
 class Head(Module):
@@ -29,6 +29,8 @@ class Head(Module):
 
     metric = "accuracy"  # what `score` measures
     usual_loss: ClassVar[Any]
+    learned: ClassVar = {"columns": np.array}
+    columns: np.ndarray | None = None  # their names, where the targets of several outputs had any
 
     def __init__(
         self,
@@ -58,6 +60,8 @@ class Head(Module):
 
     def learn_targets(self, targets: Any, sample: Sample) -> None:
         """Fix whatever depends on the whole training set."""
+        if self.outputs > 1:
+            self.columns = sample.gather(column_names(targets, self.columns))[0]
 
     def encode(self, targets: Any) -> Labels:
         """The user's targets as the loss takes them."""
@@ -81,7 +85,7 @@ class Head(Module):
     def _numbers(self, targets: Any, advice: str) -> Array:
         """The targets as floats of shape `(rows, outputs)`."""
         if not isinstance(targets, Tensor):
-            targets = as_numbers(targets, self.what, advice)
+            targets = as_targets(targets, self.columns, self.what, advice)
         values = targets.reshape(-1, 1) if targets.ndim == 1 else targets
         if values.shape[1:] != (self.outputs,):
             raise ValueError(
@@ -96,7 +100,7 @@ class Regression(Head):
     """Predict `n` numbers. The loss is the squared error, in standard deviations of the target."""
 
     metric, usual_loss = "R²", losses.mse
-    learned: ClassVar = {"mean": Buffer, "scale": Buffer}
+    learned: ClassVar = Head.learned | {"mean": Buffer, "scale": Buffer}
     mean: Any = None
     scale: Any = None
     _advice = "A Regression head takes numbers. For classes, use Binary or Multiclass."
@@ -105,6 +109,7 @@ class Regression(Head):
         super().__init__(n, **options)
 
     def learn_targets(self, targets: Any, sample: Sample) -> None:
+        super().learn_targets(targets, sample)
         if self.mean is None:
             values = np.asarray(self._numbers(targets, self._advice))
             self.mean, self.scale = map(Buffer, sample.scales([(values, slice(None))], self.what))

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Tensor, as_tensor
+from ..engine import Array, Tensor, as_tensor, no_grad
 from ..optim import mark_unlabelled
-from .tables import is_gap
 
 Loss = Callable[..., Tensor]
 
@@ -20,6 +18,9 @@ class Labels(NamedTuple):
 
     values: Array
     weight: Array = None
+
+    def rows(self, chosen: np.ndarray) -> Labels:
+        return Labels(self.values[chosen], None if self.weight is None else self.weight[chosen])
 
     def counts(self, dtype: Any) -> Array:
         """How much each row counts in the mean loss. None where all count 1."""
@@ -31,7 +32,25 @@ class Labels(NamedTuple):
         return present if self.weight is None else present * self.weight
 
     def loss(self, function: Loss, scores: Tensor) -> Tensor:
-        """`function(scores, targets)` over the labels present, whether or not it knows of gaps."""
+        """`function(scores, targets)`, on the labelled rows alone if gaps turn it into NaN."""
+        loss = self._apply(function, scores)
+        if self.values.dtype.kind != "f" or not np.isnan(loss):
+            return loss
+        return self._without_gaps(function, scores)
+
+    def labelled_loss(self, function: Loss, scores: Tensor) -> Tensor:
+        """The same, but no gap may count at all, as in `np.where(targets == 1, ...)` it would."""
+        built_in = getattr(function, "__module__", None) == "tinygrad_nn.losses"
+        if self.values.dtype.kind != "f" or built_in:
+            return self._apply(function, scores)
+        loss, gaps = self._apply(function, scores), np.isnan(self.values)
+        with no_grad():  # a loss that skips the gaps stays the same when their scores change
+            gaps = gaps[:, None] if gaps.ndim == 1 else gaps
+            change = self._apply(function, np.where(gaps, 1 - scores, scores)) - loss
+            counted = gaps.any() & ~(abs(change) <= 1e-6 * abs(loss))
+        return self._without_gaps(function, scores) if counted else loss
+
+    def _apply(self, function: Loss, scores: Any) -> Tensor:
         options = {} if self.weight is None else {"weight": self.weight}
         loss = function(scores, self.values, **options)
         if not isinstance(loss, Tensor) or loss.size != 1:
@@ -39,45 +58,18 @@ class Labels(NamedTuple):
                 f"A loss is a Tensor of one number, but got {type(loss).__name__} of shape "
                 f"{np.shape(loss)}. Compute it from the scores, and take its .mean()."
             )
-        loss = loss.reshape(()) if loss.ndim else loss
-        if self.values.dtype.kind != "f" or not np.isnan(loss):
-            return loss
+        return loss.reshape(()) if loss.ndim else loss
+
+    def _without_gaps(self, function: Loss, scores: Tensor) -> Tensor:
         whole = ~np.isnan(as_tensor(self.values).numpy()).reshape(len(scores), -1).any(axis=1)
         if not whole.any():
             loss = np.where(False, scores, 0).sum()
             mark_unlabelled(loss, np.True_)
             return loss
-        options = {name: weight[whole] for name, weight in options.items()}
-        return function(scores[whole], self.values[whole], **options).reshape(())
+        return self.rows(whole)._apply(function, scores[whole])
 
 
 def label_counts(labels: Mapping[str, Labels], losses: Mapping[str, Tensor]) -> dict[str, Array]:
     """For each task, the weight of all the labels that its loss is a mean over."""
     each = {name: labels[name].counts(loss.dtype) for name, loss in losses.items()}
     return {k: len(labels[k].values) if rows is None else rows.sum() for k, rows in each.items()}
-
-
-def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """The distinct labels, and for each value its place among them, or -1 for a gap."""
-    if values.dtype.kind in "fiub":
-        found, places = np.unique(values, return_inverse=True)
-        distinct = found.tolist()
-    else:
-        items = values.tolist()
-        distinct = list(dict.fromkeys(items))
-        place = {label: i for i, label in enumerate(distinct)}
-        places = np.fromiter(map(place.__getitem__, items), np.intp, len(items))
-    real = np.array([not is_gap(label) for label in distinct], bool)
-    renumbered = np.where(real, real.cumsum() - 1, -1)
-    return [label for label, keep in zip(distinct, real, strict=True) if keep], renumbered[places]
-
-
-def as_classes(labels: list[Any], what: str) -> np.ndarray:
-    """Labels as an array that can be saved: all text, all booleans or all numbers."""
-    if not any(all(isinstance(x, kind) for x in labels) for kind in (str, Real | np.bool_)):
-        kinds = sorted({type(label).__name__ for label in labels})
-        raise ValueError(
-            f"The classes of {what} must be all text or all numbers, but are {', '.join(kinds)}. "
-            "Convert them to one type."
-        )
-    return np.array(labels)

@@ -10,10 +10,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..engine import Array, Tensor, no_grad
+from ..engine import Array, Tensor
 from ..engine.mode import mode
 from .sample import Sample
-from .tables import as_features, as_table, as_weights, chunks, column_names, named_columns
+from .tables import (
+    as_features,
+    as_table,
+    as_weights,
+    chunks,
+    column_names,
+    is_named_row,
+    named_columns,
+)
 
 
 class Parameter(Tensor):
@@ -50,12 +58,12 @@ _thread = _Thread()
 @contextmanager
 def evaluating() -> Iterator[None]:
     """Inside this block no graph is recorded, and all modules behave as after `eval()`."""
-    before, _thread.evaluating = _thread.evaluating, True
+    before = _thread.evaluating, mode.recording
+    _thread.evaluating, mode.recording = True, False
     try:
-        with no_grad():
-            yield
+        yield
     finally:
-        _thread.evaluating = before
+        _thread.evaluating, mode.recording = before
 
 
 class Module:
@@ -92,7 +100,7 @@ class Module:
 
     def in_order(self, X: Any) -> Any:
         """A table as an array, with its columns in the order of training. The rest as it is."""
-        if isinstance(X, Tensor | np.ndarray) or named_columns(X) is None:
+        if isinstance(X, Tensor) or (named_columns(X) is None and not is_named_row(X)):
             return X
         return as_features(X, self.feature_names)
 
@@ -100,7 +108,8 @@ class Module:
         """The output for the rows of `X`, with no dropout, graph or batch statistics."""
         x = as_features(X, self.feature_names)
         with evaluating():
-            return np.concatenate([self(x[rows]).numpy() for rows in chunks(x)])
+            parts = [self(x[rows]).numpy() for rows in chunks(x)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def output_width(self, n_in: int | None) -> int | None:
         """The number of features that come out when `n_in` go in, or None if that is unknown."""

@@ -53,7 +53,7 @@ class MultiTaskNet(Module):
         self.weighting = as_weighting(weights)
         for name, head in heads.items():
             self.add_head(name, head)
-        if unknown := [name for name in getattr(self.weighting, "fixed", ()) if name not in heads]:
+        if unknown := [name for name in self.weighting.fixed if name not in heads]:
             raise ValueError(f"weights names {unknown}, but the heads are {list(heads)}.")
         if not any(self.weighting.shares(self.main_tasks).values()):
             raise ValueError("At least one head must be a main task, with a weight above 0.")
@@ -160,7 +160,10 @@ class MultiTaskNet(Module):
                     if head.training:
                         x, labels[name] = head.hide(x, hidden, self.feature_names)
             features, heads = self.trunk(x), self.heads
-            losses = {k: task.loss(heads[k].loss, heads[k](features)) for k, task in labels.items()}
+            losses = {
+                k: task.labelled_loss(heads[k].loss, heads[k](features))
+                for k, task in labels.items()
+            }
         return losses, labels, features
 
     def combine(self, losses: dict[str, Tensor], counts: dict[str, Array], **notes: Any) -> Tensor:
@@ -201,14 +204,21 @@ class MultiTaskNet(Module):
         each = {k: self.heads[k].probabilities(scores) for k, scores in self._scores(X).items()}
         return {name: chances for name, chances in each.items() if chances is not None}
 
-    def score(self, X: Any, targets: Any, weight: Any = None) -> dict[str, float]:
-        """The accuracy or R² of each main task, over its labels present."""
+    def score(
+        self, X: Any, targets: Any, weight: Any = None, strict: bool = True
+    ) -> dict[str, float]:
+        """The accuracy or R² of each main task, over its labels present.
+
+        A class that training never saw is an error or, with `strict=False`, a wrong answer.
+        """
         scores = self._scores(X)
         needed = [name for name in self._learning() if name in scores]
         rows = len(next(iter(scores.values())))
         columns = self.by_head(targets, rows, needed)
         weight = as_weights(np.ones(rows) if weight is None else weight, rows)
         heads = {name: self.heads[name] for name in scores if name in columns}
+        for name, head in heads.items() if strict else ():
+            head.encode(columns[name])
         return {
             name: head.score(scores[name], columns[name], weight) for name, head in heads.items()
         }

@@ -42,26 +42,30 @@ class Sample:
         """
         mine = [self._moments(values, rows) for values, rows in parts]
         every = [moments for theirs in self.gather(mine) for moments in theirs]
-        counts, means, squares = map(np.array, zip(*every, strict=True))
+        counts, means, spreads = map(np.array, zip(*every, strict=True))
         count = counts.sum(axis=0)
         if not count.all():
             raise ValueError(f"The training rows hold no value of {what} with a weight above zero.")
         mean = (counts * means).sum(axis=0) / count
-        spread = np.sqrt((squares + counts * (means - mean) ** 2).sum(axis=0) / count)
+        spread = np.hypot.reduce(np.sqrt(counts / count) * np.hypot(spreads, means - mean))
         return np.asarray(mean), np.where(spread > 1e-12 * abs(mean), spread, 1.0)
 
     def _moments(self, values: np.ndarray, rows: slice) -> tuple[np.ndarray, ...]:
-        """For each column: the weight of its values, their mean, and their squared deviations."""
+        """For each column: the weight of its values, their mean and their standard deviation."""
         values = values.astype(np.float64)
         weight = np.ones(len(values)) if self.weight is None else self.weight[rows]
         gaps = np.isnan(values)
+        gaps[weight == 0] = True
         values[gaps] = 0
 
         def total(each: np.ndarray) -> np.ndarray:
             return np.tensordot(weight, each, axes=1)
 
         count = total(~gaps)
-        mean = total(values) / np.where(count == 0, 1, count)
+        divisor = np.where(count == 0, 1, count)
+        mean = total(values) / divisor
         values -= mean
         values[gaps] = 0
-        return count, mean, total(values * values)
+        unit = abs(values).max(initial=1e-300, axis=0)  # in which no square overflows or vanishes
+        values /= unit
+        return count, mean, unit * np.sqrt(total(values * values) / divisor)

@@ -19,7 +19,9 @@ _ENCODE = "Encode it first, as sklearn.preprocessing.OneHotEncoder does."
 
 
 def named_columns(table: Any) -> dict[str, Any] | None:
-    """The columns of a DataFrame, a dict or a list of dicts, by name. None for anything else."""
+    """The columns of a DataFrame, a dict or a list of records, by name. None for anything else."""
+    if isinstance(table, np.ndarray):
+        return table.dtype.names and {name: table[name] for name in table.dtype.names}
     if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
         keys = dict.fromkeys(key for row in table for key in row)
         table = {key: [row.get(key) for row in table] for key in keys}
@@ -34,6 +36,11 @@ def named_columns(table: Any) -> dict[str, Any] | None:
 def column_names(X: Any, known: np.ndarray | None) -> np.ndarray | None:
     """The names already `known`, or else those of the columns of `X`, if it has any."""
     return np.array(list(table)) if known is None and (table := named_columns(X)) else known
+
+
+def is_named_row(X: Any) -> bool:
+    """Is this a Series such as `frame.iloc[0]`, whose index holds the names of columns?"""
+    return hasattr(X, "iloc") and X.ndim == 1 and all(isinstance(key, str) for key in X.index)
 
 
 def as_values(data: Any) -> np.ndarray:
@@ -80,6 +87,16 @@ def as_numbers(data: Any, what: str, advice: str = "") -> np.ndarray:
     raise TypeError(f"Expected real numbers in {what}, but found {found}. Convert it to numbers.")
 
 
+def as_targets(data: Any, names: Iterable[str] | None, what: str, advice: str) -> np.ndarray:
+    """`data` as numbers. A table gives its columns in the order of `names`, if there are any."""
+    if not (table := named_columns(data)):
+        return as_numbers(data, what, advice)
+    names = list(table if names is None else map(str, names))
+    if set(names) != set(table):
+        raise ValueError(f"The columns of {what} are {list(table)}, but training had {names}.")
+    return np.column_stack([as_numbers(table[k], f"column {k!r} of {what}", advice) for k in names])
+
+
 def as_features(
     X: Any, names: Iterable[str] | None = None, dtype: Any = None, integers: bool = False
 ) -> np.ndarray:
@@ -88,6 +105,8 @@ def as_features(
     A table with named columns gives those in `names`, in that order. The result has `dtype`, but
     for `integers` if asked, and for columns such as timestamps that it would blur.
     """
+    if names is not None and is_named_row(X):
+        return as_features(dict(X), names, dtype, integers)[0]
     table = named_columns(X)
     if table is None:
         parts = {"X": as_numbers(X, "X", _ENCODE)}
@@ -102,6 +121,8 @@ def as_features(
             raise ValueError(f"X needs flat columns of one length, but their shapes are {found}.")
     for what, part in parts.items():
         _refuse_gaps(part, what)
+    if dtype is None and table is None:
+        return np.ascontiguousarray(parts["X"])
     own = np.result_type(*parts.values())
     if dtype is None or (integers and own.kind in "iu"):
         dtype = own
@@ -155,15 +176,17 @@ def _place(at: tuple[Any, ...], what: str) -> str:
 
 
 def _refuse_gaps(x: np.ndarray, what: str) -> None:
-    if x.dtype.kind == "f" and x.size and not (np.isfinite(x.min()) and np.isfinite(x.max())):
+    parts = [x] if x.size < 2**19 else (x[rows] for rows in chunks(x))  # so that masks stay small
+    if x.dtype.kind == "f" and not all(np.isfinite(part).all() for part in parts):
         refuse(~np.isfinite(x), x, what, f"Features must be finite. {_FILL}")
 
 
 def _survives(x: np.ndarray, dtype: Any) -> bool:
-    """Would `dtype` still tell the rows of each column apart, to three digits of its range?"""
+    """Would `dtype` keep each column to three digits of its range, which is 1 for a constant?"""
     if x.itemsize < np.dtype(dtype).itemsize or x.dtype == dtype or not x.size:
         return True
     low, high = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
     size, limits = np.maximum(-low, high), np.finfo(dtype)
-    sharp = (low == high) | (size * limits.eps * 1000 < high - low)
-    return bool(np.all(sharp & (size < limits.max)))
+    blur = np.maximum(size * limits.eps, limits.tiny)
+    sharp = 1000 * blur < np.where(low == high, 1, high - low)
+    return bool(np.all(sharp & (size < limits.max / 2)))

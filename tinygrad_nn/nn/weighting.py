@@ -26,6 +26,7 @@ class Weighting(Module):
     """
 
     linear = False  # is the result a weighted sum of the losses and of `labelled`?
+    fixed: Mapping[str, float] = {}
 
     def __init__(self, weights: Mapping[str, float] | None = None) -> None:
         self.fixed = dict(weights or {})
@@ -37,7 +38,7 @@ class Weighting(Module):
 
     def shares(self, names: Collection[str]) -> dict[str, float]:
         """The fixed weights of these tasks, scaled to sum to 1."""
-        weights = {name: float(getattr(self, "fixed", {}).get(name, 1)) for name in names}
+        weights = {name: float(self.fixed.get(name, 1)) for name in names}
         total = sum(weights.values()) or 1
         return {name: weight / total for name, weight in weights.items()}
 

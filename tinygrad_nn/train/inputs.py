@@ -15,7 +15,7 @@ from ..nn.sample import Sample
 from ..nn.tables import as_features, as_weights, column_names
 from ..nn.weighting import trainable
 from ..optim import Adam, Optimizer
-from .tasks import Data, split_rows
+from .tasks import Data, OneTask, split_rows
 from .trainer import Trainer
 
 
@@ -23,15 +23,17 @@ def read(trainer: Trainer, X: Any, y: Any, weight: Any, validation: Any) -> tupl
     """Check and encode the training and validation rows, preparing the model on the former."""
     model, tasks = trainer.model, trainer.tasks
     names = trainer.gather(column_names(X, model.feature_names))[0]
+    if isinstance(tasks, OneTask):
+        tasks.columns = trainer.gather(column_names(y, None))[0]
     integers = any(module.takes_integers for module in model.modules())
 
-    def features(X: Any) -> np.ndarray:
-        x = as_features(X, names, dtype_of(model), integers)
+    def features(X: Any, dtype: Any) -> np.ndarray:
+        x = as_features(X, names, dtype, integers)
         if x.ndim == 0 or len(x) == 0:
             raise ValueError(f"X has shape {x.shape}, but needs a row for each example.")
         return x
 
-    x = features(X)
+    x = features(X, dtype_of(model))
     agree(trainer, features=x.shape[1:], validation=validation is None)
     rows, counted = np.arange(len(x)), as_weights(weight, len(x))
     if isinstance(validation, Real):
@@ -47,7 +49,7 @@ def read(trainer: Trainer, X: Any, y: Any, weight: Any, validation: Any) -> tupl
     if isinstance(validation, Real):
         held = Data(x, data.labels, held_rows)
     else:
-        x = features(validation[0])
+        x = features(validation[0], x.dtype if x.dtype.kind == "f" else dtype_of(model))
         held = Data(x, tasks.encode(x, *validation[1:]), np.arange(len(x)))
     _need_labels(trainer, held, "validation", tasks.main_tasks)
     return data, held

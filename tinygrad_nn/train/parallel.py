@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
 from operator import or_
@@ -12,10 +12,12 @@ import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, primitive, random
 from ..engine.backward import topological_order
+from ..engine.mode import switched
 from ..engine.tensor import plain
 from ..nn import Module
 from ..nn.weighting import flat_gradient, trainable, unflatten, with_gradient
 from ..optim import Optimizer
+from .means import check_means
 from .state import capture, restore
 from .steps import Step, finite
 from .tasks import Data, Tasks
@@ -85,12 +87,17 @@ class ParallelStep(Step):
 
     def __init__(self, tasks: Tasks, data: Data, optimizer: Optimizer, team: Team) -> None:
         super().__init__(tasks, data, optimizer)
-        self.team, self.learning = team, trainable(optimizer.params)
+        self.team, self.rank, self.learning = team, team.comm.rank, trainable(optimizer.params)
         self.dtype = np.result_type(*(parameter.dtype for parameter in self.learning))
         # A weighted sum can be taken before the all-reduce. Other methods need each task's total.
         self.sums = 1 if tasks.weighting.linear else len(data.labels)
         weights = sum(parameter.size for parameter in self.learning)
         self.size = self.sums * (weights + 1) + len(data.labels) + 1
+
+    def losses(self, batch: Sequence[Tensor]) -> tuple[dict[str, Tensor], dict[str, Array]]:
+        # Each rank draws its own dropout masks. Later draws, such as PCGrad's, must be the same.
+        with switched(stream=self.rank):
+            return super().losses(batch)
 
     def backward(self, losses: dict[str, Tensor], counts: dict[str, Array], batch: Any) -> None:
         weighting, learning = self.tasks.weighting, self.learning
@@ -153,6 +160,7 @@ class ParallelTrainer(Trainer):
         if batch_size < ranks:
             raise ValueError(f"batch_size={batch_size} is too small to share among {ranks} ranks.")
         super().start(data, held, batch_size // ranks + (rank < batch_size % ranks), **compiling)
+        check_means(self.tasks, data)
 
     def step_and_arrays(self) -> tuple[Step, list[np.ndarray]]:
         step = ParallelStep(self.tasks, self.data, self.optimizer, self.team)

@@ -60,8 +60,6 @@ def load(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
 def _read(path: str | os.PathLike[str]) -> State:
     from safetensors import SafetensorError, safe_open
 
-    if Path(path).is_dir():
-        raise IsADirectoryError(f"Cannot load {path}: it is a folder. Name the file in it.")
     try:
         with safe_open(path, "np") as file:
             metadata = file.metadata() or {}
@@ -84,3 +82,5 @@ def _read(path: str | os.PathLike[str]) -> State:
 def _check_arguments(name: str, path: Any, model: Any) -> None:
     if not isinstance(path, str | os.PathLike) or not isinstance(model, Module):
         raise TypeError(f"The path comes first, then a module: tn.{name}('net.safetensors', net).")
+    if Path(path).is_dir():
+        raise IsADirectoryError(f"Cannot {name} {path}: it is a folder. Name a file in it.")

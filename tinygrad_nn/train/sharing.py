@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engine import random
 from ..nn import Linear, MultiTaskNet, Uncertainty
+from ..nn.classifiers import Classifier
 from ..nn.tables import as_features, as_table, as_values, as_weights, column_names
 from ..nn.weighting import trainable
 from .fitting import fit
@@ -82,7 +83,8 @@ def compare_sharing(
     results = []
     for seed in seeds:
         with seeded(seed):
-            start = _redrawn(net) if isinstance(net, MultiTaskNet) else net()
+            # A copy, or a trunk that `net()` reuses would have met the next seed's test rows.
+            start = _redrawn(net) if isinstance(net, MultiTaskNet) else copy.deepcopy(net())
             results.append(_trial(start, X, targets, seed, test, optimizer, dict(options)))
     metrics = {task: start.heads[task].metric for task in results[0][0]}
     shared, alone = (
@@ -98,16 +100,24 @@ def _trial(
     """The scores of the shared network and of the single ones, for one seed."""
     names = column_names(X, start.feature_names)
     x = as_features(X, names)
-    columns = {k: as_values(v) for k, v in start.by_head(targets, len(x), start.main_tasks).items()}
-    training = x, columns
+    columns = start.by_head(targets, len(x), start.main_tasks)
+    start.feature_names, training = names, (x, columns)
     if not isinstance(test, tuple):
+        _list_classes(start, x, columns)
         rows, held = split_rows(len(x), test, seed + 1)
-        training, test = ((x[r], {k: v[r] for k, v in columns.items()}) for r in (rows, held))
+        training, test = (
+            (
+                x[r],
+                {
+                    k: v.iloc[r] if hasattr(v, "iloc") else as_values(v)[r]
+                    for k, v in columns.items()
+                },
+            )
+            for r in (rows, held)
+        )
         if (weight := as_weights(options.get("weight"), len(x))) is not None:
             options["weight"] = weight[rows]
-        start.feature_names = names
-        start.prepare(x, columns, np.isin(np.arange(len(x)), rows))  # classes from all rows
-    start.feature_names, state = names, random.get_state()
+    state = random.get_state()
 
     def scores(net: MultiTaskNet) -> dict[str, float]:
         def its(X: Any, targets: Any, *weight: Any) -> Any:
@@ -128,6 +138,13 @@ def _trial(
         single.feature_names = names
         alone |= scores(single)
     return scores(start), alone
+
+
+def _list_classes(net: MultiTaskNet, x: np.ndarray, columns: dict[str, Any]) -> None:
+    """Tell the heads of all classes, as a rare one may fall among the test rows alone."""
+    for name, prepared in copy.deepcopy(net).prepare(x, columns).heads.items():
+        if isinstance(head := net.heads[name], Classifier) and isinstance(prepared, Classifier):
+            head.given = prepared.classes
 
 
 def _redrawn(pattern: MultiTaskNet) -> MultiTaskNet:

@@ -12,7 +12,7 @@ from ..engine import Array, Tensor
 from ..nn import Module, MultiTaskNet
 from ..nn.labels import Labels, Loss
 from ..nn.module import dtype_of
-from ..nn.tables import as_numbers, as_weights, named_columns, refuse
+from ..nn.tables import as_targets, as_weights, refuse
 from ..nn.weighting import Fixed
 
 
@@ -20,6 +20,7 @@ class OneTask:
     """Any module and its loss, with the methods by which a `MultiTaskNet` is trained."""
 
     main_tasks = ("",)
+    columns: np.ndarray | None = None  # those of the training targets, if they are a table
 
     def __init__(self, model: Module, loss: Loss) -> None:
         self.trunk, self.loss, self.weighting = model, loss, Fixed()
@@ -27,10 +28,7 @@ class OneTask:
 
     def encode(self, x: np.ndarray, y: Any, weight: Any = None) -> dict[str, Labels]:
         advice = "Number the classes from 0, or use a MultiTaskNet, whose heads take any labels."
-        if (table := named_columns(y)) is None:
-            y = as_numbers(y, "y", advice)
-        else:
-            y = np.stack([as_numbers(table[k], f"column {k!r} of y", advice) for k in table], 1)
+        y = as_targets(y, self.columns, "y", advice)
         if y.shape[:1] != x.shape[:1]:
             raise ValueError(f"X has {len(x)} rows, but y has shape {y.shape}.")
         y = np.ascontiguousarray(y, np.int64 if y.dtype.kind in "iu" else self.dtype)
