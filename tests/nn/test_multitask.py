@@ -261,3 +261,9 @@ def test_the_loss_carries_notes_for_pictures_and_is_freed_at_once(weights):
         assert features() is None
     finally:
         gc.enable()
+
+
+def test_a_new_regression_predicts_nearly_the_mean():
+    tn.seed(0)
+    mass = TARGETS["body_mass_g"]
+    assert abs(penguin_net().predict(X)["body_mass_g"] - mass.mean()).max() < 0.3 * mass.std()

@@ -108,6 +108,14 @@ class Regression(Head):
     def __init__(self, n: int = 1, **options: Any) -> None:
         super().__init__(n, **options)
 
+    def attach(self, name: str, width: int, dtype: Any) -> None:
+        new = self.network is None
+        super().attach(name, width, dtype)
+        if new:  # Begin near the mean: a few labels cannot undo a large random function.
+            last = self.network.layers[-1]
+            last.gain = 0.1
+            last.reset()
+
     def learn_targets(self, targets: Any, sample: Sample) -> None:
         super().learn_targets(targets, sample)
         if self.mean is None:

@@ -42,6 +42,8 @@ class Linear(Module):
     Linear(weight (4, 3), bias (3,); 15 parameters)
     """
 
+    gain = 1.0  # a factor on the range from which `reset` draws
+
     def __init__(self, n_in: int, n_out: int, bias: bool = True, dtype: Any = np.float32) -> None:
         shape = positive_size("A layer's width", n_in), positive_size("A layer's width", n_out)
         self.weight = Parameter(np.zeros(shape), "W", dtype)
@@ -50,7 +52,7 @@ class Linear(Module):
 
     def reset(self) -> None:
         """Draw new weights, from the range of Glorot and Bengio (2010)."""
-        limit = np.sqrt(6 / sum(self.weight.shape))
+        limit = self.gain * np.sqrt(6 / sum(self.weight.shape))
         for parameter in self.parameters():
             parameter.assign(random.generator().uniform(-limit, limit, parameter.shape))
 
