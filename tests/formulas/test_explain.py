@@ -89,6 +89,14 @@ def test_logistic_regression_written_by_hand():
     assert last_word(-(t * np.log(p) + (1 - t) * np.log(1 - p)), "s") == "p − t"
 
 
+def test_a_term_is_not_called_a_gradient_because_it_has_a_1_in_it():
+    @tn.primitive(lambda g, y, x: g * np.sin(1 + x) * np.cos(1 + x))
+    def wave(x):
+        return np.sin(1 + x) ** 2 / 2
+
+    assert "  u = 1 + x\n" in str(tn.explain(wave(*leaves(x=()))))
+
+
 def test_double_transposes_cancel():
     A, B, C = leaves(A=(2, 3), B=(4, 3), C=(2, 4))
     assert last_word((A @ B.T * C).sum(), "A") == "CB"

@@ -135,6 +135,12 @@ def test_image_and_token_layers_fold_to_one_box_each(words):
     assert boxes(tn.draw(y)) == 9 < boxes(tn.draw(y, expand=True))
 
 
+def test_a_layers_own_constants_are_neither_inputs_nor_targets(words):
+    model = nn.Sequential(nn.Standardize(), nn.Linear(3, 1)).prepare(ROWS)
+    text = words(tn.draw(model(Tensor(ROWS, name="X"))))
+    assert "H = (X − c₁) / c₂" in text and text.count(" input ") == 1
+
+
 def test_a_huge_graph_folds_and_says_so(words):
     y = Tensor(0.0, True, "x")
     for step in range(1, 100_001):

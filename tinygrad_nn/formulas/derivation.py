@@ -39,7 +39,7 @@ class Derivation:
         self.gradients = {graph.names[tensor]: every[tensor] for tensor in named or tracked}
         # Of two results with the same gradient, as in a = m + b, the later is the one to mention.
         self.gradient_of = {every[t]: self.results[t] for t in self.results if t in every}
-        self.upstream = set(every.values())
+        self.upstream = {term for term in every.values() if not term.is_number}
 
     def _term(self, tensor: Tensor, value: Array) -> Term:
         """A tensor's term. A leaf that changed between two uses has one for each value."""

@@ -9,6 +9,8 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from ..engine import Array, Tensor
 from ..engine.ops.activations import ACTIVATIONS
 from ..nn import MLP
@@ -132,7 +134,8 @@ class Graph:
             return "p"
         if tensor.dtype.kind != "f":
             return "mask" if tensor.dtype.kind == "b" else "i"
-        if tensor.ndim and not first and operation.endswith(("cross_entropy", "subtract")):
+        like_first = tensor.ndim and tensor.shape == np.shape(user.node.input_values[0])
+        if like_first and not first and operation.endswith(("cross_entropy", "subtract")):
             return "T"
         return "X" if tensor.ndim > 1 and first else "c"
 

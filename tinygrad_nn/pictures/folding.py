@@ -146,7 +146,8 @@ class Folding:
         """Weights, masks and constants go into the folded box that uses them. Inputs stay out."""
         owned = leaf in self.survey.paths
         for user, box in zip(self.survey.users[leaf], users, strict=True):
-            starts_it = leaf.ndim and not any(x.node for x in operands(user))
+            data = (x for x in operands(user) if x not in self.survey.paths)
+            starts_it = leaf.ndim and not any(x.node or x.name for x in data)
             is_input = not owned and (leaf.name or starts_it) and box.kind in ("module", "head")
             if box.kind != "tensor" and not is_input:
                 return box
