@@ -107,6 +107,7 @@ def agree(folder):
     net, opt = make(COMM.rank, "pcgrad", dropout=0.2, help=nn.MaskedFeature("a"))
     x, targets = rows(MINE)
     frame = pd.DataFrame(x, columns=["a", "b", "c"]).iloc[:, np.roll([0, 1, 2], COMM.rank)]
+    frame = x if COMM.rank == 0 else frame[["a", "b", "c"]] if COMM.rank == 1 else frame
     options = {"epochs": 300, "validation": 0.3, "patience": 2, "progress": True, "comm": COMM}
     history = tn.fit(net, frame, targets, optimizer=opt, **options)
     assert history.epochs < 300 and net.score(X, TARGETS)["species"] > 0.9
@@ -159,6 +160,8 @@ def fail(folder):
         lambda s, t: losses.cross_entropy(s, t) ** 0.5,
     ):
         fails(ValueError, "must be a mean over the rows", x=X[MINE] / 100, loss=loss)
+    net = nn.MultiTaskNet(nn.Linear(3, 2), {k: nn.Regression() for k in "ab"}, {"a": 1 + here})
+    fails(ValueError, "disagree on task_weights", net, y=dict.fromkeys("ab", MINE), loss=None)
     summed = nn.Regression(loss=lambda s, t: losses.mse(s, t, "sum"))
     net = nn.MultiTaskNet(nn.Linear(3, 2), {"t": summed})
     fails(ValueError, "mean over the rows, but that of 't'", net, loss=None)

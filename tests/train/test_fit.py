@@ -170,6 +170,12 @@ def test_a_tensor_that_would_silently_stay_untrained_is_named():
         tn.fit(model, X, X[:, 0], losses.mse)
 
 
+def test_a_loss_that_gaps_keep_from_compiling_is_told_the_way_out():
+    y = spoilt(X[:, :1], slice(0, None, 3), np.nan)
+    with pytest.raises(Exception, match=r"(?s)cannot be compiled.*losses\.elementwise"):
+        tn.fit(nn.Linear(3, 1), X, y, lambda s, t: abs(s - t).mean(), compile=True)
+
+
 def test_tensors_train_as_arrays_do():
     histories = []
     for form in (np.asarray, tn.Tensor):

@@ -15,7 +15,7 @@ from .labels import Labels, Loss
 from .layers import MLP, as_floats, positive_size
 from .module import Buffer, Module, dtype_of
 from .sample import Sample, Unprepared
-from .tables import as_targets, column_names, refuse
+from .tables import as_targets, column_names, first_names, refuse
 
 
 class Head(Module):
@@ -61,7 +61,7 @@ class Head(Module):
     def learn_targets(self, targets: Any, sample: Sample) -> None:
         """Fix whatever depends on the whole training set."""
         if self.outputs > 1:
-            self.columns = sample.gather(column_names(targets, self.columns))[0]
+            self.columns = first_names(sample.gather(column_names(targets, self.columns)))
 
     def encode(self, targets: Any) -> Labels:
         """The user's targets as the loss takes them."""

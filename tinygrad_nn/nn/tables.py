@@ -38,6 +38,11 @@ def column_names(X: Any, known: np.ndarray | None) -> np.ndarray | None:
     return np.array(list(table)) if known is None and (table := named_columns(X)) else known
 
 
+def first_names(each: Iterable[np.ndarray | None]) -> np.ndarray | None:
+    """Of several processes' `column_names`, the first that are given."""
+    return next((names for names in each if names is not None), None)
+
+
 def is_named_row(X: Any) -> bool:
     """Is this a Series such as `frame.iloc[0]`, whose index holds the names of columns?"""
     return hasattr(X, "iloc") and X.ndim == 1 and all(isinstance(key, str) for key in X.index)

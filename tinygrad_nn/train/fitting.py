@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..compiler import CompileError
 from ..engine import Tensor
 from ..nn import Buffer, Module, Parameter
 from ..nn.labels import Loss
@@ -178,6 +179,8 @@ def _undone_on_bad_input(trainer: Trainer, history: History) -> Iterator[None]:
     except FloatingPointError:
         raise
     except Exception as error:
+        if isinstance(error, CompileError) and trainer.data.has_gaps():
+            error.add_note("A loss of your own needs losses.elementwise to skip missing labels.")
         if history.epochs:
             raise
         try:

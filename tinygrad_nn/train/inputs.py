@@ -12,7 +12,7 @@ from ..nn import Module
 from ..nn.layers import positive_size
 from ..nn.module import dtype_of
 from ..nn.sample import Sample
-from ..nn.tables import as_features, as_weights, column_names
+from ..nn.tables import as_features, as_weights, column_names, first_names
 from ..nn.weighting import trainable
 from ..optim import Adam, Optimizer
 from .tasks import Data, OneTask, split_rows
@@ -22,9 +22,9 @@ from .trainer import Trainer
 def read(trainer: Trainer, X: Any, y: Any, weight: Any, validation: Any) -> tuple[Data, Any]:
     """Check and encode the training and validation rows, preparing the model on the former."""
     model, tasks = trainer.model, trainer.tasks
-    names = trainer.gather(column_names(X, model.feature_names))[0]
+    names = first_names(trainer.gather(column_names(X, model.feature_names)))
     if isinstance(tasks, OneTask):
-        tasks.columns = trainer.gather(column_names(y, None))[0]
+        tasks.columns = first_names(trainer.gather(column_names(y, None)))
     integers = any(module.takes_integers for module in model.modules())
 
     def features(X: Any, dtype: Any) -> np.ndarray:
@@ -42,7 +42,7 @@ def read(trainer: Trainer, X: Any, y: Any, weight: Any, validation: Any) -> tupl
         counted[held_rows] = 0
     model.prepare_on(Sample(model, x, y, counted, trainer.gather), names)
     data = Data(x, tasks.encode(x, y, weight), rows)
-    agree(trainer, tasks=list(data.labels))
+    agree(trainer, tasks=list(data.labels), task_weights=tasks.weighting.shares(data.labels))
     _need_labels(trainer, data, "training", list(data.labels))
     if validation is None:
         return data, None

@@ -67,6 +67,9 @@ class Data:
     labels: dict[str, Labels]
     rows: np.ndarray
 
+    def has_gaps(self) -> bool:
+        return any(np.isnan(task.values).any() for task in self.labels.values())
+
     @property
     def arrays(self) -> list[np.ndarray]:
         parts = (part for task in self.labels.values() for part in task if part is not None)
