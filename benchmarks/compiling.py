@@ -50,9 +50,7 @@ def auto():
         runs = [in_new_processes(penguins, epochs, mode)[0] for mode in (False, True, "auto")]
         print(f"| {epochs} |", " | ".join(f"{1e3 * a:.0f} / {1e3 * b:.0f}" for a, b in runs), "|")
     eager, native = penguins(100, False)[1] / 1100, penguins(3000, True)[1] / 33000
-    print(
-        f"\nA step: {1e6 * eager:.0f} µs eager, {1e6 * native:.1f} µs compiled, {eager / native:.0f}x"
-    )
+    print(f"\nA step: {1e6 * eager:.0f} µs eager, {1e6 * native:.1f} µs compiled")
 
 
 def classify(sizes, rows, epochs, batch_size=128, **options):

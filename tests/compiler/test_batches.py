@@ -2,6 +2,7 @@ import _thread
 import multiprocessing
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -46,6 +47,15 @@ def test_native_epochs_equal_eager_ones(options, processor):
 
 def test_threads_gather_and_train_alike(three_threads, fenced_memory):
     assert_allclose(train(True)[0], train(False)[0], rtol=1e-9)
+
+
+def test_many_python_threads_may_share_the_helpers(three_threads):
+    def work(k):
+        f, x = tn.jit(lambda x: (x @ x).sum()), np.full((48, 48), k)
+        return {f(x).item() for _ in range(100)}
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, np.arange(8.0))) == [{48**3 * k * k} for k in range(8)]
 
 
 def test_a_second_run_compiles_nothing():

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor, losses, nn, optim
+from tinygrad_nn.compiler import dispatch
 
 ONE = np.ones(1)
 SCALE = 2.0
@@ -119,6 +120,110 @@ def test_a_class_may_gain_an_attribute_that_hides_an_inherited_one():
     assert f(ONE).item() == 6
 
 
+class Scaler:
+    def __init__(self):
+        self.k = SCALE
+
+
+@functools.wraps(losses.mse)
+def disguised(x):
+    return x * SCALE
+
+
+times_scale = tn.primitive()(scaled)
+
+
+@pytest.mark.parametrize("function", [lambda x: x * Scaler().k, disguised, times_scale])
+def test_a_global_is_seen_through_constructors_wrappers_and_primitives(function, monkeypatch):
+    f = warmed(function, ONE)
+    monkeypatch.setitem(globals(), "SCALE", 7.0)
+    assert [f(ONE).item() for _ in range(4)] == [7] * 4
+
+
+def test_an_object_may_keep_what_its_step_never_reads():
+    class Trainer(nn.Module):
+        def __init__(self):
+            self.layer, self.data, self.history = nn.Linear(1, 1), np.zeros(9), []
+
+        def step(self, x):
+            return self.layer(x).detach()
+
+        def train_for(self, count):
+            step = tn.jit(self.step)
+            for _ in range(count):
+                self.history.append(step(ONE))
+                self.data += 1
+            return step
+
+    assert Trainer().train_for(20).native_calls == 18
+
+
+def test_a_parameter_may_carry_attributes():
+    w = type("Pruned", (nn.Parameter,), {})([1.0])
+    w.mask = 1.0
+    f = warmed(lambda x: (x * w * w.mask).detach(), ONE)
+    w.mask = 0.0
+    assert f(ONE).item() == 0
+
+
+def test_a_tensor_that_was_skipped_may_be_unfrozen():
+    tensors = [Tensor(1.0, requires_grad=True), Tensor(2.0)]
+    f = warmed(lambda: sum(t.detach() for t in tensors if t.requires_grad))
+    tensors[1].requires_grad = True
+    assert f().item() == 3
+
+
+def test_steps_may_switch_modes_and_freeze_weights():
+    model = nn.MLP([1, 4, 1], dropout=0.5)
+
+    def switcher(on):
+        return tn.jit(lambda x: model.train(on).freeze(not on)(x).detach())
+
+    steps = {on: switcher(on) for on in (True, False)}
+    for on in [True, False] * 8:
+        steps[on](ONE)
+        assert model.training == model.dropout.training == model.layers[0].bias.requires_grad == on
+    assert all(step.native_calls >= 4 for step in steps.values())
+
+
+@pytest.mark.filterwarnings("ignore:tn.jit runs")
+def test_an_except_arm_is_not_taken_for_good():
+    def root(a):
+        try:
+            return np.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            return a * 0
+
+    f = tn.jit(root)
+    assert [f(np.array([[k]])).item() for k in (-1.0, -1.0, -1.0, 4.0)] == [0, 0, 0, 2]
+
+
+@pytest.mark.filterwarnings("ignore:tn.jit runs")
+def test_an_argument_may_be_a_tensor_that_the_step_updates():
+    total = Tensor(0.0)
+    f = warmed(lambda x: (total.assign(total + 1), x * 1)[1], Tensor(9.0))
+    assert f(total).item() == total.item() == 5
+
+
+def test_many_shapes_neither_thrash_nor_pile_up(monkeypatch):
+    monkeypatch.setattr(dispatch, "MOST_BYTES", 0)
+    f = tn.jit(lambda x: x * 2)
+    for size in range(1000, 1020):
+        for _ in range(4):
+            assert f(np.ones(size)).sum() == 2 * size
+    assert f.native_calls == 2 * dispatch.FEW
+    assert sum(len(variants.native) for variants in f.known.values()) <= 3
+
+
+@tn.jit
+def decorated(x):
+    return x + 1
+
+
+def test_a_decorated_function_pickles_by_name():
+    assert pickle.loads(pickle.dumps(decorated)) is decorated
+
+
 def test_a_dataframe_may_change():
     pd = pytest.importorskip("pandas")
     table = pd.DataFrame({"a": [2.0]})
@@ -198,7 +303,7 @@ def test_dropout_draws_what_the_eager_layer_draws():
 def test_python_side_effects_happen_on_every_call():
     log = []
     f = tn.jit(lambda x: log.append(x * 2))
-    with pytest.warns(UserWarning, match="something different on each call"):
+    with pytest.warns(UserWarning, match="changes a list"):
         for k in range(50):
             f(ONE * k)
     assert [x.item() for x in log] == list(range(0, 100, 2))

@@ -98,6 +98,12 @@ def test_reductions_over_any_axes(shape, processor, natively):
 def test_long_float32_sums_do_not_drift(natively):
     x = np.full((2_000_000, 2), 0.1, np.float32)
     assert_allclose(natively(lambda x: x.sum(), x), 400_000, rtol=1e-6)
+    assert_allclose(natively(lambda x: x.sum(axis=0), x), 200_000, rtol=1e-4)
+
+
+def test_other_byte_orders_and_sums_of_one_number(natively):
+    assert natively(lambda x: x + 1, np.arange(3, dtype=">i4")).tolist() == [1, 2, 3]
+    assert natively(lambda x: x.sum().sum(-1), np.ones(3)) == 3
 
 
 SIZES = [(1, 1, 1), (1, 9, 70), (7, 1, 5), (9, 5, 1), (13, 17, 3), (33, 20, 81), (40, 1100, 330)]

@@ -126,6 +126,17 @@ def test_a_users_primitive_is_compiled_from_its_own_code_whatever_its_name(nativ
     assert [x.tolist() for x in results] == [9, [3, 12]]
 
 
+def test_a_primitive_may_write_through_a_view(natively):
+    @tn.primitive()
+    def bumped(x):
+        y = x * 2
+        rest = y[1:]
+        rest += 1
+        return y
+
+    assert natively(bumped, np.ones(2)).tolist() == [2, 3]
+
+
 def test_a_primitive_that_needs_arrays_is_called_between_kernels(natively):
     special = pytest.importorskip("scipy.special")
     gamma = tn.primitive()(lambda x: special.gamma(np.asarray(x)))

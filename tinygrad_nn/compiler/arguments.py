@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from operator import is_
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from ..engine import Array, Tensor
 from ..engine.tensor import wrap
-from .watch import ATOMS
+from .reach import ATOMS
 
 
 def is_data(argument: Any) -> bool:
@@ -39,6 +40,14 @@ class Arguments:
         self.copies: list[tuple[Any, list[Any]]] = []  # of lists and dicts, with what they held
         self.args, self.options = self._stand_in((args, options))
         self.changed = False
+
+    @functools.cached_property
+    def data(self) -> list[Tensor]:
+        return [x for x in leaves((self.args, self.options)) if is_data(x)]
+
+    @functools.cached_property
+    def others(self) -> list[Any]:
+        return [x for x in leaves((self.args, self.options)) if not is_data(x)]
 
     def _stand_in(self, item: Any) -> Any:
         if _is_nest(item):

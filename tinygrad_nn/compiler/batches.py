@@ -64,7 +64,8 @@ class BatchLoop:
                 count = len(results[-1])
                 done += count
                 self.jit.native_calls += count
-                self.variants[size].misses *= not count
+                if count:
+                    self.variants[size].misses = 0
                 if count == epoch.most or done == len(batches):
                     continue
             batch = [wrap(array[batches[done]]) for array in self.arrays]
@@ -90,4 +91,4 @@ class BatchLoop:
 
 
 def _refuse(obstacle: str) -> None:
-    raise CompileError(f"The step cannot be compiled, for it {obstacle}. Or pass compile=False.")
+    raise CompileError(f"Cannot compile the step, because it {obstacle}. Or pass compile=False.")

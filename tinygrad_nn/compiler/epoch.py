@@ -27,7 +27,7 @@ def can_repeat(step: NativeStep) -> bool:
     recording = step.recording
     return (
         not step.visitors
-        and not (recording.grads_fed or recording.noted)
+        and not (recording.grads_fed or recording.noted or recording.flags)
         and not set(recording.grads_absent) & set(recording.grads_set)
         and all(type(leaf) is Output for leaf in leaves(recording.template))
     )

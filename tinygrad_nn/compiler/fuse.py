@@ -116,7 +116,7 @@ def _stages(values: list[Value], kinds: dict[Value, str]) -> list[list[Value]]:
 def _connect(stage: list[Value], kinds: dict[Value, str]) -> list[Group]:
     """The kernels of one stage. Loops join if one feeds the other, or both read one array."""
     holder: dict[Value, Group] = {}  # for an array, the loop that has it in a register
-    joined: dict[Group, Group] = {}
+    joined: dict[Group, Group] = {}  # a union-find: each group leads to the one that it joined
 
     def current(group: Group) -> Group:
         while group in joined:

@@ -16,8 +16,9 @@ from .plan import Plan, aligned
 from .recording import Recording
 from .runner import Runner, kernels_of
 from .simplify import simplify
+from .watch import set_flags
 
-_VALUE, _GRAD, _TRACKED = attrgetter("_value"), attrgetter("_grad"), attrgetter("requires_grad")
+_VALUE, _GRAD = attrgetter("_value"), attrgetter("_grad")
 
 
 class NativeStep:
@@ -37,6 +38,7 @@ class NativeStep:
         self.resident, self.homes = list(homes), list(homes.values())
         by_value = {places[tensor]: home for tensor, home in homes.items()}
         self.plan = plan = Plan(self.program, by_value, self.machine.target, threads.cores())
+        self.home_ids = set(map(id, self.homes))
         self.visitors = [tensor for tensor in state if tensor not in homes]
         passing = [*inputs[: len(inputs) - len(state)], *(places[t] for t in self.visitors)]
         self.inputs = [plan.array(value) for value in passing]
@@ -51,13 +53,18 @@ class NativeStep:
     def runner(self) -> Runner:
         return Runner(self.plan.jobs, self.plan.failed, self.machine)
 
+    @functools.cached_property
+    def nbytes(self) -> int:
+        """The memory that the step keeps for its intermediate results."""
+        return sum(v.size * v.dtype.itemsize for group in self.plan.groups for v in group.kept)
+
     def kernels_to_compile(self) -> int:
         return len(self.machine.missing(kernels_of(self.plan.jobs)))
 
     def ready(self) -> bool:
         """Would the function do again what it did when it was recorded?"""
         recording = self.recording
-        if not recording.holds() or list(map(_TRACKED, recording.state)) != recording.tracked:
+        if not recording.holds():
             return False
         for tensor in self.trained:
             if tensor.unlabelled is not None:
@@ -77,6 +84,8 @@ class NativeStep:
 
     def run(self, fed: list[Array]) -> bool:
         """Do the step. If the data would take it down another path, do nothing and return False."""
+        if not self.home_ids.isdisjoint(map(id, fed)):  # an argument is also part of the state
+            return False
         if self.visitors or self.recording.grads_fed:
             others = [*map(_GRAD, self.recording.grads_fed), *self.visitors]
             fed = [*fed, *map(_VALUE, others)]
@@ -98,6 +107,8 @@ class NativeStep:
             tensor._write(array.copy())
         for tensor in self.recording.grads_cleared:
             tensor._grad = None
+        if self.recording.flags:
+            set_flags(self.recording.flags)
         outputs = iter(self.outputs)
         for tensor in self.recording.grads_set:
             tensor._grad = wrap(next(outputs).copy())

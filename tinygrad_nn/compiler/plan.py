@@ -120,9 +120,10 @@ class Plan:
 
     def shares(self, rows: int) -> list[slice]:
         """Rows for each thread. All kernels cut alike, so a thread reads what it wrote itself."""
-        threads = min(self.threads, rows // 8)
+        threads = min(self.threads, rows // 8)  # fewer rows would not fill a tile
         if threads <= 1:
             return [slice(0, rows)]
+        # Cuts at round numbers keep vectors whole, as far as the shares stay nearly even.
         grain = min(16, 1 << (rows // (8 * threads)).bit_length())
         edges = [round(rows * i / threads / grain) * grain for i in range(threads)]
         return [slice(start, stop) for start, stop in pairwise([*edges, rows])]

@@ -12,9 +12,11 @@ import numpy as np
 
 from ..engine import Array, Node, Primitive, Tensor, as_tensor
 from ..engine.tensor import wrap
-from .arguments import Arguments, is_data, leaves, mapped, signature
+from .arguments import Arguments, leaves, mapped, signature
+from .reach import ATOMS
+from .simplify import simplify
 from .trace import Tracer
-from .watch import ATOMS, Snapshot, random_states
+from .watch import Snapshot, random_states
 
 MOST_OPERATIONS = 50_000
 
@@ -33,72 +35,80 @@ class Recording:
 
     def __init__(self, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> None:
         arguments = Arguments(args, options)
-        given = list(leaves((arguments.args, arguments.options)))
-        fed = [argument for argument in given if is_data(argument)]
-        snapshot = Snapshot([function, *(x for x in given if not is_data(x))])
+        snapshot = Snapshot([function, *arguments.others])
         self.snapshots = deque([snapshot], maxlen=4)  # the states of Python in which it is right
         self.reached = snapshot.reached
         randomness, tracer = random_states(), Tracer()
-        for tensor in fed:
+        for tensor in arguments.data:
             tracer.take(tensor)
         with tracer.active():
             self.result = arguments.call(function)
 
-        # The program's inputs are the arguments, then the old gradients, then other tensors.
+        self.flags = snapshot.flags_flipped()  # None if it changed more in Python than flags
+        passing = self._sort_inputs(tracer, arguments.data)
+        self.program = tracer.program([*passing, *self.state], self._sort_outputs(tracer))
+        self.obstacle = tracer.obstacle or self._obstacle(tracer, arguments, passing)
+        if random_states() != randomness:
+            self.obstacle = "draws from NumPy's or Python's random numbers. Pass the draws in"
+        usable = not self.obstacle and self.flags is not None
+        if usable and any(value.op.startswith("user") for value in self.program.values()):
+            self.program = simplify(self.program)  # what a user's primitive reads is read now
+
+    def _sort_inputs(self, tracer: Tracer, data: list[Tensor]) -> list[Tensor]:
+        """The program reads the arguments and old gradients, which pass through, then `state`."""
         old_grads = {grad: t for t, grad in tracer.grads_read.items() if grad is not None}
-        passing = dict.fromkeys([*fed, *old_grads])
         self.grads_fed = list(old_grads.values())
         self.grads_absent = [t for t, grad in tracer.grads_read.items() if grad is None]
+        passing = {*data, *old_grads}
         self.state = [tensor for tensor in tracer.inputs if tensor not in passing]
-        self.tracked = [tensor.requires_grad for tensor in self.state]
+        return [*data, *old_grads]
 
-        # Its outputs are the new gradients and the losses' notes, then the tensors in the result.
-        changed = [t for grad, t in old_grads.items() if tracer.changed(grad)]
+    def _sort_outputs(self, tracer: Tracer) -> list[Tensor]:
+        """The program gives the new gradients, the losses' notes, then the result's tensors."""
+        changed = [t for t in self.grads_fed if tracer.changed(tracer.grads_read[t])]
         written = dict.fromkeys([*tracer.grads_written, *changed])
         self.grads_cleared = [t for t in written if t._grad is None]
         self.grads_set = [t for t in written if t._grad is not None]
         self.noted = [t for t in self.state if t.unlabelled is not None]  # for a later step
-        self.outputs: list[Any] = [t._grad for t in self.grads_set]
-        self.outputs += [as_tensor(t.unlabelled) for t in self.noted]
-        self.consumed = bool(tracer.grads_written)  # has backward() already used the graph?
-        self.template = mapped(self._placeholder, self.result)
-        self.program = tracer.program([*passing, *self.state], self.outputs)
-        del self.outputs
+        outputs: list[Any] = [t._grad for t in self.grads_set]
         for tensor in self.noted:
+            outputs.append(as_tensor(tensor.unlabelled))
             tensor.unlabelled = np.True_ if tensor.unlabelled else None
 
-        reached, obstacles = self.reached, [tracer.obstacle]
-        if random_states() != randomness:
-            obstacles.append("draws from NumPy's or Python's random numbers. Pass the draws in")
-        if not snapshot.complete:
-            obstacles.append("can reach a generator, or more objects than can be watched")
-        if arguments.changed or any(tracer.changed(tensor) or tensor in written for tensor in fed):
-            obstacles.append("changes one of its arguments. Return the new value")
-        if len(passing) < len(fed) + len(old_grads) or any(id(t) in reached for t in passing):
-            obstacles.append("gets one tensor in two ways. Pass it once, or only name it")
-        if any(not self._repeatable(leaf) for leaf in leaves(self.template)):
-            obstacles.append("returns a new object. Return tensors, in tuples, lists or dicts")
-        if not self.consumed and any(getattr(x, "requires_grad", False) for x in given):
-            obstacles += ["is being differentiated"] * self._returns_tracked()
+        def placeholder(leaf: Any) -> Any:
+            if not isinstance(leaf, Tensor) or id(leaf) in self.reached:
+                return leaf
+            outputs.append(leaf)
+            # Once backward() has used the graph, nobody expects the loss to have one.
+            return Output(len(outputs) - 1, leaf.name, leaf.requires_grad and not written)
+
+        self.template = mapped(placeholder, self.result)
+        return outputs
+
+    def _obstacle(self, tracer: Tracer, arguments: Arguments, passing: list[Tensor]) -> str | None:
+        """Why the program cannot stand in for the function, to follow "because it ..."."""
+        results = list(leaves(self.template))
+        if not self.snapshots[0].complete:
+            return "can reach a generator, or more objects than can be watched"
+        if arguments.changed or any(
+            tracer.changed(t) or t in tracer.grads_written for t in arguments.data
+        ):
+            return "changes one of its arguments. Return the new value"
+        if len(set(passing)) < len(passing) or any(id(t) in self.reached for t in passing):
+            return "gets one tensor in two ways. Pass it once, or only name it"
+        if not all(isinstance(x, (Output, *ATOMS)) or id(x) in self.reached for x in results):
+            return "returns a new object. Return tensors, in tuples, lists or dicts"
+        if any(isinstance(x, Output) and x.tracked for x in results) and any(
+            isinstance(x, Tensor) and x.requires_grad for x in arguments.others
+        ):
+            return "is being differentiated from outside. Compile tn.grad(f), not f"
         if len(tracer.known) > MOST_OPERATIONS:
-            obstacles.append(f"has over {MOST_OPERATIONS:,} operations. Compile a loop's body")
-        self.obstacle = next(filter(None, obstacles), None)
+            return f"has over {MOST_OPERATIONS:,} operations. Compile a loop's body"
+        return None
 
     def holds(self) -> bool:
         """Is all that the function can see in Python as it was?"""
         return any(map(Snapshot.holds, self.snapshots))
-
-    def _placeholder(self, leaf: Any) -> Any:
-        if not isinstance(leaf, Tensor) or id(leaf) in self.reached:
-            return leaf
-        self.outputs.append(leaf)
-        return Output(len(self.outputs) - 1, leaf.name, leaf.requires_grad and not self.consumed)
-
-    def _repeatable(self, leaf: Any) -> bool:
-        return isinstance(leaf, (Output, *ATOMS)) or id(leaf) in self.reached
-
-    def _returns_tracked(self) -> bool:
-        return any(isinstance(leaf, Output) and leaf.tracked for leaf in leaves(self.template))
 
     def hand_over(self) -> Any:
         """The result, in the form that compiled calls give it. The recording lets go of it."""
@@ -139,7 +149,8 @@ class Recording:
             self.noted,
         )
         template = mapped(lambda x: x if type(x) is Output else signature(x, []), self.template)
-        return [self.program.fingerprint(), template, self.tracked, *([*map(id, x)] for x in lists)]
+        flags = [(id(owner), name, value) for owner, name, value in self.flags or ()]
+        return [self.program.fingerprint(), template, flags, *([*map(id, x)] for x in lists)]
 
 
 def _no_graph(*_: Any) -> Array:

@@ -31,8 +31,8 @@ class Runner:
         self.helpers = [(thread, self._server(thread)) for thread in range(1, most)]
 
         steps = list(phases(jobs))
-        for thread in range(most if most > 1 else 0):
-            claim_ahead([phase for phase in steps if isinstance(phase, list)], thread)
+        if most > 1:
+            claim_ahead([phase for phase in steps if isinstance(phase, list)])
         self.segments: list[Callable[[], None]] = []
         calls: list[Call] = []
         for phase in steps:

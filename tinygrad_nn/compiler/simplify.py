@@ -30,7 +30,7 @@ def _kind(value: Value) -> str:
     op, inputs = value.op, value.inputs
     if op in ("input", "constant"):
         return "given"
-    if any(x.size == 0 or x.dtype.char not in "?bBhHiIlLqQfd" for x in (value, *inputs)):
+    if any(x.size == 0 or not _has_registers(x.dtype) for x in (value, *inputs)):
         return "numpy"
     if op in ("reshape", "transpose", "broadcast_to"):
         return "view"
@@ -48,6 +48,10 @@ def _kind(value: Value) -> str:
         return "numpy"
     dtypes = operand_dtypes(value)
     return "loop" if dtypes and supports(op, dtypes[-1]) else "numpy"
+
+
+def _has_registers(dtype: np.dtype) -> bool:
+    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
 
 
 def operand_dtypes(value: Value) -> list[np.dtype] | None:
@@ -68,7 +72,9 @@ def operand_dtypes(value: Value) -> list[np.dtype] | None:
 
 def reduced_axes(value: Value) -> tuple[int, ...]:
     ndim, axis = len(value.inputs[0].shape), value.options["axis"]
-    return tuple(range(ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, ndim)))
+    if axis is None or ndim == 0:
+        return tuple(range(ndim))
+    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
 def inline(program: Program) -> Program:
@@ -138,7 +144,7 @@ def _respelling(value: Value) -> Callable[..., Any] | None:
 _POWERS: dict[float, Callable[[Any], Any]] = {
     -2: lambda x: 1 / (x * x),
     -1: lambda x: 1 / x,
-    -0.5: lambda x: 1 / np.sqrt(x),
+    -0.5: lambda x: np.where(x == -math.inf, 0, 1 / np.sqrt(x + 0.0)),  # −0 gives +inf
     0: lambda x: np.broadcast_to(np.where(False, x, 1), x.shape),
     0.5: np.sqrt,
     1: lambda x: x,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -38,18 +40,22 @@ def yield_address() -> int:
 
 def wake(thread: int, serve: Callable[[], None]) -> None:
     """Have a helper run `serve`, unless it is still serving."""
-    if thread not in _serving or _serving[thread].done():
-        _serving[thread] = _pool.submit(serve)
+    with _lock:
+        if thread not in _serving or _serving[thread].done():
+            # While Python shuts down there are no helpers to be had, and the step does without.
+            with contextlib.suppress(RuntimeError):
+                _serving[thread] = _pool.submit(serve)
 
 
 def _reset() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(MOST_THREADS, "tinygrad_nn")
+    global _pool, _lock
+    _pool, _lock = ThreadPoolExecutor(MOST_THREADS, "tinygrad_nn"), threading.Lock()
     _mailboxes[...] = 0
     _serving.clear()
 
 
 _pool: ThreadPoolExecutor
+_lock: threading.Lock
 _serving: dict[int, Future[None]] = {}
 _reset()
 if os.name == "posix":

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Node, Tensor
+from ..engine import Array, Node, Primitive, Tensor
+from ..engine.anomaly import users_line
 from ..engine.mode import Event, Observer, switched
 from ..engine.tensor import wrap
 from .program import Program, Value, constant, forbid
 
 LEAVES = (
-    "takes a value out of its tensor (with .item(), .numpy(), .data, float(), print or a "
-    "function that has no rule). Return tensors and look at them outside, and update "
-    "weights with an optimiser or with `w -= ...` under tn.no_grad()"
+    "needs a tensor's numbers in Python at {}:{}, as .item(), .numpy(), .data, float(), print "
+    "and predict do. Return tensors and look at them outside, and update weights with an "
+    "optimiser or with `w -= ...` under tn.no_grad()"
 )
 
 
@@ -31,6 +32,7 @@ class Tracer(Observer):
         self.effects: list[Value] = []
         self.grads_read: dict[Tensor, Tensor | None] = {}  # what .grad held before the step
         self.grads_written: dict[Tensor, None] = {}
+        self.wrote = False
         self.obstacle: str | None = None  # why the program cannot stand in for the function
 
     @contextmanager
@@ -60,7 +62,7 @@ class Tracer(Observer):
             self.obstacle = "starts between a loss without labels and its optimiser's step"
         array = tensor._value
         value = self.inputs[tensor] = Value("input", array.shape, array.dtype)
-        tensor._value = self._stand_in(array.copy() if tensor._lent else array, value)
+        tensor._value = self._stand_in(array.copy(order="K") if tensor._lent else array, value)
         if tensor._lent:
             self.lent[tensor], tensor._lent = (array, tensor._value), False
 
@@ -86,12 +88,17 @@ class Tracer(Observer):
         if name == "opaque" or (name == "index" and len(inputs) > 1):
             self.effects.append(value)  # a bad index raises, and a mask decides a shape
 
+    def failed(self, op: Primitive) -> None:
+        """If the function goes on after this, no check could tell that it would fail again."""
+        self.obstacle = self.obstacle or f"catches an error from {op.name}. Test with `if` instead"
+
     def noticed(self, event: Event, tensor: Tensor) -> None:
         if event == "leave":
-            self.obstacle = self.obstacle or LEAVES
+            self.obstacle = self.obstacle or LEAVES.format(*users_line())
             self._return_lent_arrays()
         if self.obstacle or event == "create":
             return
+        self.wrote |= event == "write"
         if tensor.serial < self.start:
             self.take(tensor)
             if event == "write grad":
@@ -109,7 +116,7 @@ class Tracer(Observer):
                 )
             self.effects.append(forbid(condition))
 
-    def changed(self, tensor: Tensor) -> bool:
+    def changed(self, tensor: Any) -> bool:
         return tensor in self.inputs and self.value_of(tensor._value) is not self.inputs[tensor]
 
     def program(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Program:
@@ -135,6 +142,8 @@ def traced(function: Callable[..., Any], inputs: Sequence[Value], **options: Any
             result = function(*operands, **options)
     except Exception:  # it was written for arrays, and is free to need them
         return None
-    if tracer.obstacle or tracer.effects or tracer.inputs or not isinstance(result, Tensor):
+    # Changes in place mean more on arrays than on Tensors, which have no views to write through.
+    pure = not (tracer.obstacle or tracer.effects or tracer.inputs or tracer.wrote)
+    if not pure or not isinstance(result, Tensor):
         return None
     return tracer.value_of(result._value)

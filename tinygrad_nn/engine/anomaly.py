@@ -34,7 +34,7 @@ class _Watcher(Observer):
         self.lines: weakref.WeakKeyDictionary[Node, tuple[str, int]] = weakref.WeakKeyDictionary()
 
     def applied(self, node: Node) -> None:
-        self.lines[node] = _users_line()
+        self.lines[node] = users_line()
         # A gap in the labels or a mask of −inf is passed on, not made.
         for test in (np.isnan, lambda x: ~np.isfinite(x)):
             if _holds(test, node.value) and not any(_holds(test, x) for x in node.input_values):
@@ -66,7 +66,7 @@ def _holds(test: Any, x: Array) -> bool:
     return np.result_type(x if hasattr(x, "dtype") else type(x)).kind == "f" and test(x).any()
 
 
-def _users_line() -> tuple[str, int]:
+def users_line() -> tuple[str, int]:
     frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame = frame.f_back

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from .primitive import Node
+    from .primitive import Node, Primitive
     from .tensor import Tensor
 
 Event = Literal["create", "read", "write", "read grad", "write grad", "branch", "leave"]
@@ -19,6 +19,9 @@ class Observer:
 
     def applied(self, node: Node) -> None:
         """A primitive has computed `node.value`."""
+
+    def failed(self, op: Primitive) -> None:
+        """A primitive has raised."""
 
     def contributed(self, node: Node, position: int, contribution: Any) -> None:
         """The backward pass has run the rule for one input of `node`."""
@@ -42,8 +45,8 @@ mode = Mode()
 def switched(**switches: Any) -> Iterator[None]:
     """Set some of the mode's switches for the length of a `with` block."""
     before = {name: getattr(mode, name) for name in switches}
-    vars(mode).update(switches)
     try:
+        vars(mode).update(switches)
         yield
     finally:
         vars(mode).update(before)

@@ -102,7 +102,12 @@ class Primitive:
             else:
                 return self._call_on_data(inputs, options)
 
-        value = self.function(*values, **options) if options else self.function(*values)
+        try:
+            value = self.function(*values, **options) if options else self.function(*values)
+        except Exception:
+            for observer in observers if on_tensors else ():
+                observer.failed(self)
+            raise
         if not on_tensors:
             return value
         if type(value) is not np.float64:  # scalar graphs are quicker without these checks

@@ -74,7 +74,7 @@ class Tensor(Operators, Copying):
             self._notify("read")
         if self._lent and sys.getrefcount(self._value) == 2:  # the borrower has let go
             self._lent = False
-        return self._value.copy() if self._lent else self._value
+        return self._value.copy("K") if self._lent else self._value
 
     # Gradients
 

@@ -92,9 +92,10 @@ class Serve:
 
         code.repeat(code.argument(), look)
         code.lines += ["ret ptr null", "take:"]
-        mine = _swap(code, mailbox, part, code.do(f"add i64 {part}, 1"))
+        offered = code.do(f"and i64 {part}, -2")  # a part that is already taken will not match
+        mine = _swap(code, mailbox, offered, code.do(f"add i64 {offered}, 1"))
         done = f"store atomic i64 0, ptr {mailbox} release, align 8"
-        code.when(mine, f"{_walk(code, walk, part)}\n{done}")
+        code.when(mine, f"{_walk(code, walk, offered)}\n{done}")
         code.lines += ["ret ptr %row", "unused:"]
 
 

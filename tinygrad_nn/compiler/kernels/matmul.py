@@ -11,6 +11,7 @@ from .code import Call, Code, Target, Vector, address
 from .copy import copy_call
 
 PANEL_BYTES = 1 << 18  # a panel of B must stay in the second-level cache
+LONGEST_SUM = 1024  # terms; sums of such sums round far less than one long run would
 CLAIM_BYTES = 32  # for each turn of a tile's loop, about what the link between cores can carry
 
 
@@ -55,11 +56,11 @@ class Tile:
                     after += [left.times_plus(vector, next(before)) for vector in right]
                 return after
 
-            zero = code.number(0, dtype, lanes)
-            start = [code.load(cell, dtype, lanes, n) if self.add else zero for cell, n in cells]
-            for total, (cell, count) in zip(
-                code.repeat(depth, outer_product, start), cells, strict=True
-            ):
+            totals = code.repeat(depth, outer_product, [code.number(0, dtype, lanes)] * len(cells))
+            if self.add:
+                earlier = [code.load(cell, dtype, lanes, count) for cell, count in cells]
+                totals = list(map(Vector.__add__, totals, earlier))
+            for total, (cell, count) in zip(totals, cells, strict=True):
                 code.store(total, cell, count)
 
         code.repeat(height, tile, step=self.rows)
@@ -75,10 +76,11 @@ def matmul_calls(
     """`c[...] = a @ b`, cut into panels. `scratch` lends memory to lay operands out better."""
     (height, depth), width, size = a.shape, b.shape[1], c.itemsize
     lanes = min(target.vector_bytes // size, max(4, 1 << (width - 1).bit_length()))
-    vectors = -(-width // lanes)
-    panels = -(-vectors // (target.registers // 8))
-    panel = -(-vectors // panels) * lanes
-    block = -(-depth // -(-depth * panel * size // PANEL_BYTES))
+    vectors = _ceiling(width, lanes)
+    panels = _ceiling(vectors, target.registers // 8)
+    panel = _ceiling(vectors, panels) * lanes
+    blocks = _ceiling(depth, min(LONGEST_SUM, PANEL_BYTES // (panel * size)))
+    block = _ceiling(depth, blocks)
 
     calls = []
     if panels > 4 and a.strides[1] % 1024 == 0 and a.strides[1]:
@@ -97,7 +99,7 @@ def matmul_calls(
                 part_b, source = scratch("b", part_b.shape, b.dtype), part_b
                 calls.append(copy_call(source, part_b, target))
             columns = part_c.shape[1]
-            rows = _tile_rows(height, -(-columns // lanes), target)
+            rows = _tile_rows(height, _ceiling(columns, lanes), target)
             arguments = [height, len(part_b), address(part_a), *a.strides]
             arguments += [address(part_b), part_b.strides[0], address(part_c), c.strides[0]]
             arguments += [address(part_c), 0, 0]  # nothing to claim, so far
@@ -109,20 +111,22 @@ def claiming(call: Call, memory: np.ndarray) -> tuple[Call, np.ndarray]:
     """A tile's call that also fetches `memory` for writing, and the bytes it has no time for."""
     assert isinstance(call.kernel, Tile)
     (height, depth), rows = call.arguments[:2], call.kernel.rows
-    if rows * -(-call.kernel.columns // call.kernel.lanes) < 12:
+    if rows * _ceiling(call.kernel.columns, call.kernel.lanes) < 12:
         return call, memory
-    step = min(CLAIM_BYTES, -(-len(memory) // (height * depth // rows + 1)))
+    step = min(CLAIM_BYTES, _ceiling(len(memory), height * depth // rows + 1))
     claim = [address(memory), step * depth // rows, step]
     return Call(call.kernel, [*call.arguments[:-3], *claim]), memory[claim[1] * height :]
 
 
 def _tile_rows(height: int, vectors: int, target: Target) -> int:
-    """As many rows as there are registers for, unless fewer would divide the height better."""
-    most = min(8, (target.registers - vectors - 2) // vectors)
+    """As many rows as there are registers for, unless four would divide the height much better."""
     if height == 1:
         return 1
-    return (
-        4
-        if -height % most > height // 12 and -height % 4 < -height % most and vectors > 2
-        else most
-    )
+    most = min(8, (target.registers - vectors - 2) // vectors)  # the rest hold a row of B
+    repeated, repeated_by_four = -height % most, -height % 4  # rows that are computed twice
+    four_is_busy = vectors > 2  # it takes a dozen sums to keep the multipliers busy
+    return 4 if four_is_busy and repeated > max(height // 12, repeated_by_four) else most
+
+
+def _ceiling(count: int, size: int) -> int:
+    return -(-count // size)
