@@ -24,7 +24,15 @@ def test_a_number_that_is_no_row_is_named(number):
         nn.Embedding(4, 2)([0, number])
 
 
-@pytest.mark.parametrize(("sizes", "message"), [((4, 0), "above 0"), ((4, 2, 4), "padding_idx")])
+@pytest.mark.parametrize(
+    ("sizes", "message"),
+    [
+        ((4, 0), "embedding_dim"),
+        ((4.0, 2), "num_embeddings"),
+        ((4, 2, 4), "padding_idx"),
+        ((4, 2, 1.5), "padding_idx"),
+    ],
+)
 def test_bad_sizes_are_named(sizes, message):
     with pytest.raises(ValueError, match=message):
         nn.Embedding(*sizes)

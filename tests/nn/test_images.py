@@ -1,3 +1,6 @@
+import platform
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -37,6 +40,16 @@ def test_pooling_takes_the_largest_of_each_window_and_never_the_padding():
     assert nn.MaxPool2d(2, padding=1)(x).numpy().tolist() == [[[[-1, -2], [-4, -5]]]]
 
 
+@pytest.mark.parametrize("image", [(4, 6), (5, 8)])
+def test_windows_side_by_side_give_what_every_other_overlapping_window_gives(image):
+    x = Tensor(normal(2, 3, *image).round(), requires_grad=True)  # rounded, so that some tie
+    tiled, sliding = nn.MaxPool2d((2, 3))(x), nn.MaxPool2d((2, 3), stride=1)(x)[..., ::2, ::3]
+    np.testing.assert_array_equal(tiled.numpy(), sliding.numpy(), strict=True)
+    np.testing.assert_allclose(
+        *(tn.gradients((y**3).sum(), [x])[0].numpy() for y in (tiled, sliding))
+    )
+
+
 def test_pooling_shares_the_gradient_between_ties():
     x = Tensor([[[3.0, 3.0], [1.0, 0.0]]], requires_grad=True)
     nn.MaxPool2d(2)(x).sum().backward()
@@ -47,6 +60,20 @@ def test_a_masked_nan_pixel_does_not_reach_the_filters():
     conv, x = nn.Conv2d(1, 1, 2), np.array([[[1, 2, np.nan], [3, 4, 5]]])
     conv(x)[0, 0, 0].backward()
     assert conv.weight.grad.numpy().tolist() == [[[[1, 2], [3, 4]]]]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is glibc's malloc that forgets")
+def test_training_steps_reuse_their_memory():
+    script = """
+import resource, numpy as np, tinygrad_nn as tn
+conv, x = tn.nn.Conv2d(1, 16, 3), np.ones((64, 1, 28, 28))
+for _ in range(4):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    tn.relu(conv(x)).sum().backward()
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+    page_faults = int(subprocess.check_output([sys.executable, "-c", script]))
+    assert page_faults < 500  # thousands, if each array is fetched from the system again
 
 
 def test_images_are_cast_to_the_dtype_of_the_filters():
@@ -86,6 +113,7 @@ def test_convolution_never_holds_all_its_windows(monkeypatch):
         (lambda: nn.Conv2d(3, 4, 3)(normal(5, 8, 8, 3)), r"\(batch, 3, height, width\).*transpose"),
         (lambda: nn.Conv2d(1, 4, 3, dilation=2)(normal(1, 8, 4)), "spans 5 pixels.*width is 4"),
         (lambda: nn.Conv2d(4, 6, 3, groups=4), "multiples of groups"),
+        (lambda: nn.Conv2d(1, 8 / 2, 3), "out_channels must be a whole number"),
         (lambda: nn.Conv2d(1, 1, 2.5), "kernel_size is a whole number"),
         (lambda: nn.Conv2d(1, 1, 3, stride=0), "stride is a whole number from 1"),
         (lambda: nn.Conv2d(1, 1, 3, padding=(1, -1)), "padding is a whole number from 0"),

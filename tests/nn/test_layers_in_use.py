@@ -13,6 +13,8 @@ LAYERS = {
     "conv": lambda: nn.Conv2d(2, 2, 2, stride=(2, 1), padding=1, **DOUBLE),
     "grouped conv": lambda: nn.Conv2d(2, 4, 2, 1, 1, 2, 2, padding_mode="reflect", **DOUBLE),
     "pool": lambda: nn.MaxPool2d(2, stride=1, padding=1),
+    "tiled pool": lambda: nn.MaxPool2d((1, 2)),
+    "depthwise conv": lambda: nn.Conv2d(2, 2, 2, padding=1, groups=2, **DOUBLE),
     "batch norm": lambda: nn.BatchNorm(2, **DOUBLE),
     "layer norm": lambda: nn.LayerNorm(3, **DOUBLE),
     "embedding": lambda: nn.Embedding(5, 2, **DOUBLE),
@@ -60,10 +62,12 @@ def test_a_compiled_step_equals_the_eager_one(name):
 
         for seed in range(6):
             step(inputs(name, 4, seed), np.array([0, 1, 1, seed % 2]))
-        return model.state_dict()
+        return model.state_dict(), step
 
     model = classifier(name)
-    eager, compiled = trained(copy.deepcopy(model), lambda f: f), trained(model, tn.jit)
+    eager, _ = trained(copy.deepcopy(model), lambda f: f)
+    compiled, step = trained(model, tn.jit)
+    assert step.native_calls >= 3
     for key in eager:
         np.testing.assert_allclose(compiled[key], eager[key], atol=1e-10)
 
@@ -79,13 +83,14 @@ def test_a_compiled_embedding_still_refuses_a_negative_number():
 @pytest.mark.parametrize("name", LAYERS)
 def test_fit_learns_alike_in_native_code_and_eagerly(name):
     X = inputs(name, 33)  # which leaves one row over
-    y = X.reshape(33, -1)[:, 0] > X.mean()
+    y = X.reshape(33, -1)[:, :2].mean(axis=1) > X.mean()  # two neighbours, which pooling may join
     histories = []
     for compile in True, False:
         tn.seed(0)
         model = classifier(name)
         options = {"optimizer": optim.Adam(model.parameters(), lr=0.03), "compile": compile}
         history = tn.fit(model, X, y, losses.cross_entropy, epochs=20, batch_size=16, **options)
+        assert (history.native_steps > history.steps / 2) == compile
         histories.append(history["loss"])
     np.testing.assert_allclose(*histories, rtol=1e-6)
     assert histories[0][-1] < 0.8 * histories[0][0]

@@ -15,6 +15,15 @@ def test_outputs_have_mean_0_and_variance_1(layer, axes, offset):
     np.testing.assert_allclose(y.var(axis=axes), 1, atol=1e-3)
 
 
+@pytest.mark.parametrize("layer", [nn.BatchNorm(3), nn.LayerNorm((1000, 1000))])
+def test_float32_stays_accurate_over_a_million_pixels_with_their_channels_last(layer):
+    photo = np.random.default_rng(0).integers(200, 256, (1, 1000, 1000, 3), np.uint8)
+    y = layer(photo.transpose(0, 3, 1, 2)).numpy()
+    assert y.dtype == np.float32
+    np.testing.assert_allclose(y.mean(axis=(0, 2, 3), dtype=float), 0, atol=1e-5)
+    np.testing.assert_allclose(y.var(axis=(0, 2, 3), dtype=float), 1, atol=1e-5)
+
+
 def test_running_statistics_move_by_the_momentum():
     layer = nn.BatchNorm(1, momentum=0.25)
     layer([[2], [6]])
@@ -53,7 +62,9 @@ def test_a_batch_with_a_nan_leaves_the_running_statistics_alone():
         (lambda: nn.BatchNorm(2, momentum=2), "momentum is from 0 to 1"),
         (lambda: nn.BatchNorm(2, eps=0), "eps above 0"),
         (lambda: nn.LayerNorm(2)(X), r"ends in \(2,\)"),
-        (lambda: nn.LayerNorm(0), "sizes"),
+        (lambda: nn.BatchNorm((2, 3)), "num_features must be a whole number"),
+        (lambda: nn.LayerNorm(2.5), "normalized_shape must be a whole number"),
+        (lambda: nn.LayerNorm([]), r"normalized_shape.*got \[\]"),
     ],
 )
 def test_mistakes_are_named(mistake, message):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, random
 from ..engine.tensor import plain
+from .layers import positive_size
 from .module import Module, Parameter
 
 
@@ -30,17 +31,15 @@ class Embedding(Module):
         padding_idx: int | None = None,
         dtype: Any = np.float32,
     ) -> None:
-        if min(num_embeddings, embedding_dim) < 1:
-            raise ValueError(
-                f"Embedding needs sizes above 0, but got {num_embeddings} and {embedding_dim}."
-            )
+        positive_size("num_embeddings", num_embeddings)
+        positive_size("embedding_dim", embedding_dim)
         rows = random.generator().standard_normal((num_embeddings, embedding_dim))
         if padding_idx is not None:
-            if not -num_embeddings <= padding_idx < num_embeddings:
+            if padding_idx not in range(-num_embeddings, num_embeddings):
                 raise ValueError(
                     f"padding_idx must be one of the {num_embeddings} rows, but got {padding_idx}."
                 )
-            padding_idx %= num_embeddings
+            padding_idx = int(padding_idx) % num_embeddings
             rows[padding_idx] = 0
         self.padding_idx = padding_idx
         self.weight = Parameter(rows, "E", dtype)

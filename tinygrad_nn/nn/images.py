@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, random
-from .layers import as_floats
+from .layers import as_floats, positive_size
 from .module import Module, Parameter
-from .windows import Pair, Slide, convolve, windows
+from .windows import Pair, Slide, convolve, tiles, windows
 
 # PyTorch's names for the ways to pad, and NumPy's.
 PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -39,12 +39,11 @@ class Conv2d(Module):
         padding_mode: str = "zeros",
         dtype: Any = np.float32,
     ) -> None:
-        if (
-            min(in_channels, out_channels, groups) < 1
-            or math.gcd(in_channels, out_channels) % groups
-        ):
+        positive_size("in_channels", in_channels)
+        positive_size("out_channels", out_channels)
+        if math.gcd(in_channels, out_channels) % positive_size("groups", groups):
             raise ValueError(
-                "in_channels and out_channels must be positive multiples of groups, "
+                "in_channels and out_channels must be multiples of groups, "
                 f"but got {in_channels} and {out_channels} with groups={groups}."
             )
         if padding_mode not in PADDING_MODES:
@@ -129,7 +128,10 @@ class MaxPool2d(Module):
                 self.padding, self.stride, self.dilation, self.kernel_size, strict=True
             )
         )
-        seen = windows(images, slide=_slide(self, images, margins), fill=-np.inf)
+        slide = _slide(self, images, margins)
+        if (self.stride, self.dilation, margins) == (self.kernel_size, (1, 1), ((0, 0), (0, 0))):
+            return _batch_first(tiles(images, slide).max(axis=(2, 4)), like=x)
+        seen = windows(images, slide=slide, fill=-np.inf)
         return _batch_first(seen.max(axis=(1, 2)), like=x)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,19 +10,26 @@ import numpy as np
 
 from ..engine import Array, Tensor, as_tensor
 from ..engine.tensor import plain
+from .layers import positive_size
 from .module import Buffer, Module, Parameter
+
+LONG_SUM = 2**17  # NumPy adds rows one at a time, and in float32 a longer sum drifts
 
 
 def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
     """The mean over `axes`, the deviations from it, and the variance."""
-    mean = x.mean(axis=axes, keepdims=True)
+    wide = np.float64 if math.prod(x.shape[axis] for axis in axes) > LONG_SUM else None
+    mean = as_tensor(x.mean(axis=axes, dtype=wide, keepdims=True), x.dtype)
     deviations = x - mean
-    return mean, deviations, (deviations * deviations).mean(axis=axes, keepdims=True)
+    variance = np.square(deviations).mean(axis=axes, dtype=wide, keepdims=True)
+    return mean, deviations, as_tensor(variance, x.dtype)
 
 
-def _checked(name: str, shape: tuple[int, ...], eps: float) -> float:
-    if not shape or min(shape) < 1 or not eps > 0:
-        raise ValueError(f"{name} needs sizes and an eps above 0, but got {shape} and eps={eps}.")
+def _checked(eps: float) -> float:
+    if not eps > 0:
+        raise ValueError(
+            f"A constant input would give 0 / 0 without an eps above 0, but got {eps}."
+        )
     return eps
 
 
@@ -51,7 +59,7 @@ class BatchNorm(Module):
     ) -> None:
         if momentum is not None and not 0 <= momentum <= 1:
             raise ValueError(f"momentum is from 0 to 1, or None, but got {momentum}.")
-        self.num_features, self.eps = num_features, _checked("BatchNorm", (num_features,), eps)
+        self.num_features, self.eps = positive_size("num_features", num_features), _checked(eps)
         self.momentum, self.track_running_stats, self.dtype = momentum, track_running_stats, dtype
         self.weight = Parameter(np.ones(num_features), "gamma", dtype) if affine else None
         self.bias = Parameter(np.zeros(num_features), "beta", dtype) if affine else None
@@ -121,8 +129,9 @@ class LayerNorm(Module):
         bias: bool = True,
         dtype: Any = np.float32,
     ) -> None:
-        shape = self.normalized_shape = tuple(np.atleast_1d(normalized_shape).tolist())
-        self.eps, self.dtype = _checked("LayerNorm", shape, eps), dtype
+        sizes = np.atleast_1d(normalized_shape).tolist() or [normalized_shape]
+        shape = self.normalized_shape = tuple(positive_size("normalized_shape", n) for n in sizes)
+        self.eps, self.dtype = _checked(eps), dtype
         self.weight = Parameter(np.ones(shape), "gamma", dtype) if elementwise_affine else None
         shifted = elementwise_affine and bias
         self.bias = Parameter(np.zeros(shape), "beta", dtype) if shifted else None

@@ -18,6 +18,11 @@ Pair = tuple[int, int]
 
 BAND = 2**20  # a convolution unfolds about this many numbers at a time
 
+# On Linux, freed arrays go back to the system, and a step can spend most of its time fetching the
+# pages again. malloc keeps up to twice the largest block that it has seen freed, if that was under
+# 32 MiB (M_MMAP_THRESHOLD in `man mallopt`). So free one: untouched, it uses no memory.
+np.empty(31 * 2**20, np.uint8)
+
 
 class Slide(NamedTuple):
     """How a window moves. Each field has one entry for rows and one for columns."""
@@ -78,6 +83,15 @@ def windows(x: Array, *, slide: Slide, fill: float) -> Array:
     return _unfold(_padded(x, slide, fill), slide, range(slide.stops[0]))
 
 
+def tiles(x: Array, slide: Slide) -> Array:
+    """`windows`, where they lie side by side and inside the image. Then a reshape is enough."""
+    (rows, columns), (height, width) = slide.stops, slide.size
+    if slide.image != (rows * height, columns * width):
+        x = x[:, : rows * height, : columns * width]
+    # ravel copies only if the batch is not yet last in memory.
+    return x.ravel().reshape(len(x), rows, height, columns, width, x.shape[3])
+
+
 @primitive(lambda g, y, seen, slide: windows(g, slide=slide, fill=0), kind="opaque")
 def overlap_add(seen: Array, *, slide: Slide) -> Array:
     """Lay the windows back on the image, adding where they overlap: the transpose of `windows`."""
@@ -133,8 +147,9 @@ def convolve_transposed(y: Array, filters: Array, *, slide: Slide, groups: int) 
     """`overlap_add(filters.T @ y)`."""
     canvas, inside = _canvas(y, groups * filters.shape[1], slide)
     outputs = _matrices(y, groups)
+    product = np.multiply if len(y) == groups else np.matmul  # matmul is slow at column × row
     for rows, columns in _bands(canvas, slide):
-        seen = _matrices(filters, groups).swapaxes(1, 2) @ outputs[columns]
+        seen = product(_matrices(filters, groups).swapaxes(1, 2), outputs[columns])
         shape = (len(canvas), *slide.size, len(rows), *y.shape[2:])
         _fold(seen.reshape(shape), canvas, slide, rows)
     return inside
@@ -146,10 +161,10 @@ def convolve_transposed(y: Array, filters: Array, *, slide: Slide, groups: int) 
     kind="bilinear",
 )
 def filter_gradient(x: Array, y: Array, *, slide: Slide, groups: int) -> Array:
-    """`y @ windows(x).T`."""
+    """`(windows(x) @ y.T).T`, which BLAS does faster than the equal `y @ windows(x).T`."""
     canvas, outputs = _padded(x, slide), _matrices(y, groups)
     total: Array = sum(
-        outputs[columns] @ _matrices(_unfold(canvas, slide, rows), groups, 3).swapaxes(1, 2)
+        _matrices(_unfold(canvas, slide, rows), groups, 3) @ outputs[columns].swapaxes(1, 2)
         for rows, columns in _bands(canvas, slide)
     )
-    return total.reshape(len(y), len(x) // groups, *slide.size)
+    return total.swapaxes(1, 2).copy().reshape(len(y), len(x) // groups, *slide.size)
