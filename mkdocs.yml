@@ -1,14 +1,20 @@
 site_name: tinygrad_nn
 theme:
   name: readthedocs
-  highlightjs: true
+  highlightjs: false  # Pygments colours the code, so the site needs no network
+  navigation_depth: 3
+extra_css: [site.css]
 exclude_docs: |
   *.py
   __pycache__/
 markdown_extensions:
   - tables
+  - pymdownx.highlight:
+      noclasses: true
+  - pymdownx.superfences
   - toc:
       permalink: true
+      toc_depth: 3
 plugins:
   - search
   - mkdocstrings:
@@ -18,13 +24,16 @@ plugins:
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false
+            show_root_toc_entry: false
             show_source: false
             show_bases: false
-            members_order: source
+            show_labels: false
             merge_init_into_class: true
+            extensions: [docs/fence_examples.py]
+            members_order: source
             filters: ["!^_"]
 nav:
-  - index.md
+  - Home: index.md
   - Learning:
       - tutorial.md
       - lessons.md
