@@ -64,7 +64,7 @@ def network(seed=0):
     shapes = {"W": (4, 5), "w0": (5,), "V": (5, 3), "v0": (3,)}
     arrays = {"X": rng.normal(size=(8, 4)), "T": np.eye(3)[rng.integers(3, size=8)]}
     arrays |= {name: rng.normal(size=shape) for name, shape in shapes.items()}
-    tensors = {key: Tensor(value, key in shapes, name=key) for key, value in arrays.items()}
+    tensors = {key: Tensor(a, requires_grad=key in shapes, name=key) for key, a in arrays.items()}
 
     C = cost(**tensors)
     C.backward()

@@ -75,13 +75,9 @@ def main(runs=40):
 
     full, batches = batch_gradients(np.array([1.0, 0.0]))
     print(f"full gradient {full}, mean of the batches' gradients {batches.mean(axis=0)}")
-    for arrows, colour, name in (
-        (batches, "silver", "4 rows"),
-        (full[None], "C3", "all, and the mean"),
-    ):
-        origin = np.zeros(len(arrows))
-        style = {"angles": "xy", "scale_units": "xy", "scale": 1, "color": colour, "label": name}
-        axes[1, 0].quiver(origin, origin, *arrows.T, **style)
+    origin, to_scale = np.zeros((2, 16)), {"angles": "xy", "scale_units": "xy", "scale": 1}
+    axes[1, 0].quiver(*origin, *batches.T, color="silver", label="batches of 4 rows", **to_scale)
+    axes[1, 0].quiver(0, 0, *full, color="C3", label="all 64 rows: their mean", **to_scale)
     axes[1, 0].update_datalim([*batches, (0, 0)])
     axes[1, 0].set(xlabel="∂loss/∂slope", ylabel="∂loss/∂intercept", title="Gradients at one point")
     axes[1, 0].legend()

@@ -12,14 +12,14 @@ from image_data import folder_argument, load_images
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
 
-WANTED = {"has a 3": 3, "has an 8": 8}  # in Fashion-MNIST, class 3 is a dress and 8 is a bag
+DIGITS, CLOTHES = {"has a 3": 3, "has an 8": 8}, {"has a dress": 3, "has a bag": 8}
 
 
-def pictures(images, labels, count, rng):
+def pictures(images, labels, wanted, count, rng):
     """Pairs of images, in which the wanted classes are common, and the answers for each."""
-    odds = np.where(np.isin(labels, list(WANTED.values())), 6, 1)
+    odds = np.where(np.isin(labels, list(wanted.values())), 6, 1)
     left, right = rng.choice(len(images), (2, count), p=odds / odds.sum())
-    answers = {name: (labels[left] == k) | (labels[right] == k) for name, k in WANTED.items()}
+    answers = {name: (labels[left] == k) | (labels[right] == k) for name, k in wanted.items()}
     return np.concatenate([images[left], images[right]], axis=3), answers
 
 
@@ -44,15 +44,16 @@ def train(X, answers, epochs):
 
 def main(folder=None, count=3000, epochs=15, seed=0):
     tn.seed(seed)
-    rng = np.random.default_rng(seed)
-    (X, answers), (X_test, truth) = (pictures(*part, count, rng) for part in load_images(folder))
+    rng, wanted = np.random.default_rng(seed), CLOTHES if folder else DIGITS
+    parts = load_images(folder)
+    (X, answers), (X_test, truth) = (pictures(*part, wanted, count, rng) for part in parts)
     shared = train(X, answers, epochs)
-    separate = [train(X, {name: answers[name]}, epochs) for name in WANTED]
+    separate = [train(X, {name: answers[name]}, epochs) for name in wanted]
 
     results = {}
     for design, nets in ("one network", [shared]), ("two networks", separate):
         said = {name: yes for net in nets for name, yes in net.predict(X_test).items()}
-        accuracy = {name: np.mean(said[name] == truth[name]) for name in WANTED}
+        accuracy = {name: np.mean(said[name] == truth[name]) for name in wanted}
         weights = sum(parameter.size for net in nets for parameter in net.parameters())
         scores = ", ".join(f"{name!r} {share:.1%}" for name, share in accuracy.items())
         print(f"{design:13}{weights:6} weights, test accuracy {scores}")
@@ -62,7 +63,7 @@ def main(folder=None, count=3000, epochs=15, seed=0):
     chances = shared.predict_proba(X_test[:10])
     for row, ax in enumerate(axes.flat):
         ax.imshow(X_test[row, 0], cmap="gray_r")
-        said = "\n".join(f"P({name}) = {chances[name][row, 1]:.2f}" for name in WANTED)
+        said = "\n".join(f"P({name}) = {chances[name][row, 1]:.2f}" for name in wanted)
         ax.set(xlabel=said, xticks=[], yticks=[])
     figure.savefig("08_two_outputs.png")
     return results

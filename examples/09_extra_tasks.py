@@ -69,8 +69,9 @@ def summarise(ax, title, runs):
 
 
 def main(seeds=10, labels=30):
-    figure, axes = plt.subplots(1, 3, figsize=(11, 3.6), sharey=True, layout="constrained")
+    figure, axes = plt.subplots(1, 3, figsize=(11, 3.6), layout="constrained")
     axes[0].set_ylabel("R² for body mass")
+    axes[2].sharey(axes[1])
     working, failed = zip(*map(failing_input, range(seeds)), strict=True)
     results = (
         summarise(axes[0], f"{labels} labels", [few_labels(seed, labels) for seed in range(seeds)]),
