@@ -102,6 +102,18 @@ def test_a_chain_of_elementwise_operations_and_its_sum_are_one_loop():
     assert [value.op for value in group.kept] == ["sum"]
 
 
+def test_loops_follow_the_memory_of_a_transposed_array(natively):
+    def normalized(x, shift):
+        y = tn.relu(x.transpose(2, 0, 1) + shift)
+        return (y - y.mean(axis=(0, 2), keepdims=True)).transpose(1, 2, 0), y.max(axis=1)
+
+    arrays = np.random.default_rng(0).normal(size=(3, 4, 5)), np.arange(4.0)
+    for got, want in zip(natively(normalized, *arrays), normalized(*arrays), strict=True):
+        assert_allclose(got, want, atol=1e-14)
+    first = fuse(program_of(normalized, *arrays))[0]
+    assert first.values[0].shape == (3, 4, 5)
+
+
 def test_both_passes_share_one_softmax():
     loss = tn.value_and_grad(losses.cross_entropy)
     program = program_of(loss, np.ones((3, 4)), np.arange(3))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .kernels.arithmetic import REDUCTIONS
+from .kinds import kind_of, reduced_axes
 from .program import Program, Value
-from .simplify import kind_of, reduced_axes
 
 LONGEST_LOOP = 200  # operations; LLVM's time grows faster than the length of a loop's body
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from .fuse import add_copies, domain, fuse
+from .kinds import kind_of
 from .program import Value
 from .recording import Recording
-from .simplify import kind_of, simplify
+from .simplify import simplify
 
 SIGNS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@"},

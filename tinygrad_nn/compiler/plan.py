@@ -17,8 +17,8 @@ from .kernels.code import Call, Target, address
 from .kernels.copy import copy_call
 from .kernels.loop import Line, loop_call
 from .kernels.matmul import matmul_calls
+from .kinds import kind_of
 from .program import CheckFailed, Program, Value, constant, evaluate
-from .simplify import kind_of
 
 # Work is counted in multiply-adds of a matrix product. A core does about 10⁵ in a microsecond.
 WORK_PER_ENTRY = 4  # of one elementwise operation

@@ -24,7 +24,7 @@ class Value:
     function: Any = None
     data: Any = None  # a constant's array or Python number
     size: int = field(init=False)
-    kind: str | None = field(init=False, default=None)  # kept for simplify.kind_of
+    kind: str | None = field(init=False, default=None)  # kept for kinds.kind_of
 
     def __post_init__(self) -> None:
         self.size = math.prod(self.shape)
@@ -104,6 +104,19 @@ def _key(item: Any) -> Any:
 def constant(data: Any) -> Value:
     array = data if hasattr(data, "dtype") else np.asarray(data)
     return Value("constant", array.shape, array.dtype, data=data)
+
+
+def cast(value: Value, dtype: np.dtype) -> Value:
+    if value.op == "constant":
+        with np.errstate(all="ignore"):
+            return constant(np.asarray(value.data).astype(dtype, copy=False))
+    if value.dtype == dtype:
+        return value
+    return Value("astype", value.shape, dtype, (value,), {"dtype": dtype}, _astype)
+
+
+def _astype(x: Any, dtype: np.dtype) -> Any:
+    return x.astype(dtype)
 
 
 class CheckFailed(Exception):
