@@ -172,7 +172,7 @@ def test_a_tensor_that_would_silently_stay_untrained_is_named():
 
 def test_a_loss_that_gaps_keep_from_compiling_is_told_the_way_out():
     y = spoilt(X[:, :1], slice(0, None, 3), np.nan)
-    with pytest.raises(Exception, match=r"(?s)cannot be compiled.*losses\.elementwise"):
+    with pytest.raises(tn.CompileError, match=r"(?s)Cannot compile.*losses\.elementwise"):
         tn.fit(nn.Linear(3, 1), X, y, lambda s, t: abs(s - t).mean(), compile=True)
 
 
