@@ -171,7 +171,16 @@ def _one_hot(classes: Tensor, scores: Tensor) -> tuple[Array, Tensor | None]:
             f"{classes.shape}. Give a class number for each row, or a row of probabilities."
         )
     classes, present = _without_gaps(classes if classes.shape == rows else classes.reshape(rows))
-    numbers = plain(classes)
+    # Formulas and traces follow the labels, so for them the work is done on the Tensor.
+    numbers = classes if classes.name or classes.node or mode.tracing else plain(classes)
+    hot = numbers[..., None] == np.arange(count)
+    if mode.tracing or np.count_nonzero(hot) != classes.size:  # a row without a 1 is a bad class
+        _check_classes(plain(classes), count)
+    hot = hot.astype(scores.dtype)
+    return hot if numbers is classes else wrap(hot), present
+
+
+def _check_classes(numbers: Array, count: int) -> None:
     bad = (numbers < 0) | (numbers >= count)
     if numbers.dtype.kind == "f":
         bad = bad | (numbers != np.floor(numbers))
@@ -180,9 +189,6 @@ def _one_hot(classes: Tensor, scores: Tensor) -> tuple[Array, Tensor | None]:
         "If your classes count from 1, subtract 1; mark a missing label with NaN."
     )
     _refuse(bad, numbers, "cross_entropy", advice, what="class")
-    recorded = classes.name or classes.node or mode.tracing  # formulas and traces follow the labels
-    hot = ((classes if recorded else numbers)[..., None] == np.arange(count)).astype(scores.dtype)
-    return hot if recorded else wrap(hot), present
 
 
 def _probability_rows(targets: Tensor) -> tuple[Any, Tensor | None]:

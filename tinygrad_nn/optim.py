@@ -67,35 +67,32 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient. If one is not finite, change nothing."""
-        groups = [(group, _joined([row[0].grad for row in group])) for group in self._groups()]
-        for group, grad in groups:
-            if not np.isfinite(grad).all():
-                parameter = next(row[0] for row in group if not np.isfinite(row[0].grad).all())
-                raise FloatingPointError(
-                    f"The gradient of {parameter.name or 'a parameter'} {parameter.shape} is not "
-                    "finite, so no weight was changed. Lower the learning rate, or find the cause "
-                    "with tn.detect_anomaly()."
-                )
+        groups = self._groups()
+        grads = [_finite_gradient(group) for group in groups]
         steps = plain(self.steps)
         lr = _scheduled(steps, schedule=self._schedule) if self._schedule else plain(self._rate)
-        changes = _parted(steps + 1, [self.steps])
-        for group, grad in groups:
-            parameters, counters, *kept = zip(*group, strict=True)
-            old = [plain(counters[0]), _joined(parameters), *map(_joined, kept)]
-            step, w, *moments = old[0] + 1, *old[1:]
-            new = [step, *self.update(w, grad, _cast(lr, w), step, *moments)]
-            if (unlabelled := parameters[0].unlabelled) is not None:
-                idle = unlabelled & ~(grad != 0).any()
-                new = [np.where(idle, *pair) for pair in zip(old, new, strict=True)]
-            step = new[0]._read() if mode.tracing else new[0][()]
-            changes += [(counter, step) for counter in counters]
-            for value, tensors in zip(new[1:], (parameters, *kept), strict=True):
-                changes += _parted(value, tensors)
+        changes = [(self.steps, _bare(steps + 1))]
+        for group, grad in zip(groups, grads, strict=True):
+            changes += self._changes(group, grad, lr)
         for tensor, value in changes:  # only now, when nothing can fail any more
             tensor.unlabelled = None
             tensor._write(value)
 
-    def _groups(self) -> Iterable[list[Any]]:
+    def _changes(self, group: list[Any], grad: Array, lr: Array) -> list[tuple[Tensor, Array]]:
+        """Each tensor of a group, with the array that it is to hold after the step."""
+        parameters, counters, *kept = zip(*group, strict=True)
+        taken, w, moments = plain(counters[0]), _joined(parameters), list(map(_joined, kept))
+        step = taken + 1
+        new = self.update(w, grad, _cast(lr, w), step, *moments)
+        if (unlabelled := parameters[0].unlabelled) is not None:
+            idle = unlabelled & ~(grad != 0).any()
+            pairs = zip((taken, w, *moments), (step, *new), strict=True)
+            step, *new = (np.where(idle, *pair) for pair in pairs)
+        step = _bare(step)
+        changes = [(counter, step) for counter in counters]
+        return changes + _parted(new, (parameters, *kept))
+
+    def _groups(self) -> list[list[Any]]:
         """Each parameter that has a gradient, with its state. A group is updated as one vector.
 
         NumPy takes as long to start on a small array as to finish it, so small ones go together.
@@ -104,12 +101,12 @@ class Optimizer:
         may_join = not mode.tracing and hasattr(self.update, "entry_by_entry")
         for p, state in zip(self.params, self.state, strict=True):
             if p.grad is not None and p.requires_grad:
-                joins = may_join and p.size <= _SMALL and p.unlabelled is None
-                key = (
-                    (p.dtype, state["step"].item()) if joins and type(p._value) is np.ndarray else p
-                )
+                w = p._value
+                small = type(w) is np.ndarray and w.size <= _SMALL
+                joins = may_join and small and p.unlabelled is None
+                key = (w.dtype, float(state["step"]._value)) if joins else p
                 groups.setdefault(key, []).append((p, *state.values()))
-        return groups.values()
+        return list(groups.values())
 
     def decayed(self, grad: Array, w: Array) -> Array:
         """The gradient with that of the penalty ½ weight_decay w² added."""
@@ -258,26 +255,42 @@ def mark_unlabelled(loss: Tensor, unlabelled: Array) -> None:
         loss.unlabelled = unlabelled
 
 
+def _finite_gradient(group: list[Any]) -> Array:
+    grad = _joined([row[0]._grad for row in group])
+    if not np.isfinite(grad).all():
+        parameter = next(row[0] for row in group if not np.isfinite(row[0].grad).all())
+        raise FloatingPointError(
+            f"The gradient of {parameter.name or 'a parameter'} {parameter.shape} is not "
+            "finite, so no weight was changed. Lower the learning rate, or find the cause "
+            "with tn.detect_anomaly()."
+        )
+    return grad
+
+
 def _joined(tensors: Sequence[Any]) -> Array:
     if len(tensors) == 1:
         return plain(tensors[0])
     return np.concatenate([tensor._value for tensor in tensors], axis=None)
 
 
-def _parted(joined: Array, tensors: Sequence[Tensor]) -> list[tuple[Tensor, Array]]:
-    """Each tensor with the array that it is to hold: the reverse of `_joined`."""
-    if len(tensors) == 1:
+def _parted(arrays: Sequence[Array], rows: Sequence[Any]) -> list[tuple[Tensor, Array]]:
+    """Each tensor with its part of the array for its row: the reverse of `_joined`."""
+    pairs = list(zip(arrays, rows, strict=True))
+    if len(rows[0]) == 1:
         return [
-            (
-                tensors[0],
-                tensors[0]._fitting(joined if isinstance(joined, Tensor) else wrap(joined)),
-            )
+            (t, t._fitting(new if isinstance(new, Tensor) else wrap(new))) for new, (t,) in pairs
         ]
     parts, end = [], 0
-    for tensor in tensors:
-        start, end = end, end + tensor._value.size
-        parts.append((tensor, joined[start:end].reshape(tensor._value.shape)))
+    for column, parameter in enumerate(rows[0]):
+        shape, place = parameter._value.shape, slice(end, end := end + parameter._value.size)
+        for joined, tensors in pairs:
+            part = joined[place]
+            parts.append((tensors[column], part if len(shape) == 1 else part.reshape(shape)))
     return parts
+
+
+def _bare(count: Array) -> Array:
+    return count._read() if isinstance(count, Tensor) else count
 
 
 def _cast(number: Array, like: Array) -> Array:
