@@ -72,7 +72,7 @@ tracked one. [Your own primitive](autodiff.md#your-own-primitives) can fill the 
 | `linalg.cholesky`, `linalg.eigh` | NumPy reads one triangle, so the whole gradient lands on it |
 | `linalg.eigh`, `linalg.svd` | at equal values, only first derivatives of the values hold |
 | `linalg.det` | above 4 × 4, the second derivative at a singular matrix is NaN |
-| `atleast_1d` | `np.atleast_1d` gives an array for a tensor in no graph, which SciPy relies on |
+| `atleast_1d`, `atleast_2d` | NumPy's give an array for a tensor in no graph, as SciPy expects |
 """
 SHORT = {"tanh": "The hyperbolic tangent.", "sin": "The sine."}
 

@@ -65,6 +65,17 @@ def test_at_infinity_the_value_is_the_limit_and_nan_stays_nan(name):
     assert np.isnan(limit[2])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", sorted(set(ACTIVATIONS) - {"sin", "softmax", "log_softmax"}))
+def test_at_infinity_the_slope_is_the_limit(name, dtype):
+    def slope(x):
+        return tn.vjp(ACTIVATIONS[name], x)[1](np.ones_like(x))[0]
+
+    far = slope(np.array([-1e15, 1e15, 0.5], dtype)).numpy()
+    limit = np.where(far > 1e10, np.inf, far)
+    assert_allclose(slope(np.array([-np.inf, np.inf, 0.5], dtype)), limit, atol=1e-20)
+
+
 def test_erfc_and_logsumexp_are_those_of_scipy():
     x = np.linspace(-6, 26, 3201)
     assert_allclose(tn.erfc(x), special.erfc(x), rtol=2e-13)

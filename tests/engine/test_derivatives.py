@@ -118,9 +118,20 @@ def test_scipy_takes_them_as_jac_and_hess(method):
         assert_allclose(result.x, 1, atol=0.01)
 
 
+def test_scipys_fitters_and_root_finders_take_a_jacobian():
+    def residuals(x):
+        return x**2 - np.array([4.0, 9.0])
+
+    for method in ("trf", "dogbox", "lm"):
+        found = optimize.least_squares(residuals, [1, 1], tn.jacobian(residuals), method=method)
+        assert_allclose(found.x, [2, 3])
+    assert_allclose(optimize.root(residuals, [1, 1], jac=tn.jacobian(residuals)).x, [2, 3])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: tn.grad(lambda x: np.sum(x**2))([1.0, 2.0]), "item by item"),
         (lambda: tn.grad(np.sin)(A), r"shape \(2, 3\).*jacobian"),
         (lambda: tn.grad(np.sin, 1)(1.0), "argnums=1"),
         (lambda: tn.grad(np.add, (0, 0))(1.0, 2.0), "different"),

@@ -5,6 +5,7 @@ import gc
 import math
 import pickle
 import threading
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -173,6 +174,25 @@ def test_an_array_is_copied_only_while_someone_holds_it():
     assert w.grad.numpy().max() == 2 and w.numpy().max() == 5
     del row
     assert w[0].node.input_values[0] is w[1].node.input_values[0]
+
+
+def test_indexing_a_held_array_copies_only_the_entries_picked():
+    w = T(np.ones((300, 200)))
+    held = w.data
+    tracemalloc.start()
+    y = sum((row**3).sum() for row in w) + w[[0, 0], 1].sum()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    held[:] = 5
+    y.backward()
+    assert peak < 10 * held.nbytes
+    assert w.grad[0, :2].tolist() == [3, 5] and w.grad[1:].numpy().max() == 3
+    assert tn.gradients(tn.gradients(y, w)[0].sum(), w)[0].numpy().max() == 6
+
+
+def test_a_wrong_argument_is_reported_under_numpys_name():
+    with pytest.raises(TypeError, match=r"^sum\(\) got an unexpected keyword argument 'dim'"):
+        T([1, 2]).sum(dim=0)
 
 
 def test_a_tensor_keeps_its_shape_and_dtype():

@@ -3,37 +3,37 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from .first_order import run_on_arrays
-from .mode import mode, switched
+from .mode import mode
 from .ops.indexing import index, scatter_all
 from .ops.shapes import identity
 from .primitive import Node, as_tensor
 from .tensor import Array, Tensor, plain, wrap
-from .zeros import has_nan, without_false_nans
+from .zeros import any_nan, where_nans_end_up, without_false_nans
 
 
 def backward(output: Tensor, grad: Any = None) -> None:
     """The work of `Tensor.backward`."""
     check_tracked(output)
-    tracing = mode.tracing
-    with switched(recording=False):
+    tracing, recording = mode.tracing, mode.recording
+    mode.recording = False
+    try:
         gradients = backpropagate(output, seed_for(output, grad), on_tensors=tracing)
         for tensor, gradient in gradients.items():
-            gradient = gradient.detach() if tracing else wrap(gradient)
             if tensor.node is not None:
-                tensor._grad = gradient
+                tensor._grad = gradient.detach() if tracing else gradient
                 if tensor.unlabelled is not None:
                     hand_down_note(tensor)
             elif tensor.requires_grad:
-                earlier = tensor.grad
-                tensor._notify("write grad")
-                tensor._grad = gradient if earlier is None else earlier + gradient
+                tensor._add_to_grad(gradient.detach() if tracing else wrap(gradient))
+    finally:
+        mode.recording = recording
 
 
 def check_tracked(output: Tensor) -> None:
@@ -59,6 +59,7 @@ def seed_for(output: Tensor, grad: Any = None) -> Tensor:
     return seed
 
 
+@np.errstate(all="ignore")
 def backpropagate(
     output: Tensor,
     seed: Tensor,
@@ -74,17 +75,12 @@ def backpropagate(
     if not order:
         return {}
     start = seed if on_tensors else plain(seed)
-    with np.errstate(all="ignore"):
-        if mode.tracing or not mode.observers:
-            # 0 × inf is rare, so look for it only once a NaN has turned up.
-            gradients = _sweep(order, start, on_tensors, careful=False)
-            ends: Iterable[Array] = gradients.values()
-            if mode.tracing:  # a compiled step keeps no other gradients
-                kept = set(wanted or ())
-                ends = (g for t, g in gradients.items() if t.node is None or t in kept)
-            if not any(map(has_nan, ends)):
-                return gradients
-        return _sweep(order, start, on_tensors, careful=True)
+    if mode.tracing or not mode.observers:
+        # 0 × inf is rare, so look for it only once a NaN has turned up.
+        gradients = _sweep(order, start, on_tensors, careful=False)
+        if not any_nan(where_nans_end_up(gradients, wanted)):
+            return gradients
+    return _sweep(order, start, on_tensors, careful=True)
 
 
 def _sweep(
@@ -94,6 +90,7 @@ def _sweep(
     gradients[order[-1]] = seed
     # Reading one row costs one row, and so should its gradient: such reads are added in one go.
     reads: dict[Tensor, list[tuple[Array, Node, Sequence[Array]]]] = {}
+    observers = mode.observers
     for tensor in reversed(order):
         upstream = gradients[tensor]
         if reads and tensor in reads:
@@ -109,6 +106,8 @@ def _sweep(
         for position in node.tracked:
             if (operand := node.inputs[position]) in gradients:
                 part = _contribution(node, position, upstream, y, inputs, careful, parts)
+                for observer in observers:
+                    observer.contributed(node, position, part)
                 total = gradients[operand]
                 gradients[operand] = part if total is None else total + part
     return gradients
@@ -145,12 +144,12 @@ def _contribution(
         raise
     if careful and part is not g and part is not None:
         part = without_false_nans(part, node, position, g, y, inputs)
-    # Among float64 scalars there is nothing to fit.
-    if not (type(part) is type(g) is type(node.input_values[position]) is np.float64):
-        part = _fitted(part, isinstance(g, Tensor), node, position)
-    for observer in mode.observers:
-        observer.contributed(node, position, part)
-    return part
+    x = node.input_values[position]
+    if type(part) is type(g) is type(x) and (
+        type(x) is np.float64 or (part.shape == x.shape and part.dtype is x.dtype)
+    ):
+        return part  # it fits as it is
+    return _fitted(part, isinstance(g, Tensor), node, position)
 
 
 def _fitted(part: Any, on_tensors: bool, node: Node, position: int) -> Array:
@@ -198,15 +197,15 @@ def _repeated_axes(shape: Any, got: Any, *others: Any) -> Any:
 def topological_order(output: Tensor, wanted: Collection[Tensor] | None = None) -> list[Tensor]:
     """The tracked tensors behind `output`, inputs first: simply the order of their creation."""
     oldest = min(tensor.serial for tensor in wanted) if wanted else 0
-    found, waiting = {output}, [output]
-    while waiting:
-        if (node := waiting.pop().node) is not None:
+    found, order = {output}, [output]
+    for tensor in order:  # the list grows as the loop runs
+        if (node := tensor.node) is not None:
             for position in node.tracked:
                 operand = node.inputs[position]
                 if operand not in found and operand.serial >= oldest:
                     found.add(operand)
-                    waiting.append(operand)
-    order = sorted(found, key=attrgetter("serial"))
+                    order.append(operand)
+    order.sort(key=attrgetter("serial"))
     if wanted is None:
         return order
     needed = set(wanted)

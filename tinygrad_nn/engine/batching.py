@@ -13,7 +13,7 @@ from .mode import switched
 from .ops.indexing import ARRAY
 from .primitive import Node
 from .tensor import Array, Tensor
-from .zeros import has_nan
+from .zeros import any_nan
 
 _ROOM = 2**21  # the most numbers to hold at a time
 _BROADCASTING = {"add", "subtract", "multiply", "divide", "negative", "where", "matmul"}
@@ -39,7 +39,7 @@ def matrix_of(linear: Callable[[Array], Tensor], size: int, dtype: np.dtype) -> 
         # A NaN may be 0 × inf, and a user's rule may have taken the weights out of the graph.
         error = abs(weights._value @ matrix - result._value)
         faithful = (error <= 1e3 * np.finfo(dtype).eps * (weights._value @ abs(matrix))).all()
-        return matrix if faithful and not has_nan(matrix) else None
+        return matrix if faithful and not any_nan([matrix]) else None
 
 
 def _on_stacks(node: Node, stacks: dict[Tensor, Array]) -> Array:

@@ -34,6 +34,7 @@ class Report:
     """What `gradcheck` found: for each input, its shape and its slope as found in both ways."""
 
     rows: list[tuple[str, tuple[int, ...], float, float]] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)  # inputs for which the usual step says nothing
     kinks: int = 0  # entries at a kink, whose gradient lies between the slopes on either side
 
     def __repr__(self) -> str:
@@ -44,6 +45,8 @@ class Report:
         ]
         for name, shape, exact, estimate in self.rows:
             lines.append(f"  {name:{width}}  {shape!s:14} {exact:16.8g} {estimate:16.8g}")
+        if self.others:
+            lines.append(f"Empty, or checked with other steps: {', '.join(self.others)}")
         if self.kinks:
             lines.append(f"Entries at a kink, where the slopes on either side differ: {self.kinks}")
         return "\n".join(lines)
@@ -158,7 +161,10 @@ class _Check(Observer):
                     f"{gradient[entries[0]]:.8g}, but central differences give "
                     f"{estimate / direction[0]:.8g}."
                 )
-        self.report.rows.append(row or (name, x.shape, np.nan, np.nan))
+        if row:
+            self.report.rows.append(row)
+        else:
+            self.report.others.append(name)
         return ""
 
     def excused(

@@ -49,7 +49,14 @@ def vjp(f: Function, *xs: Any) -> tuple[Any, Callable[..., tuple[Any, ...]]]:
     start = wrap(None).serial
     with switched(recording=True):
         variables = [_variable(x) for x in leaves(xs)]
-        result = f(*refilled(xs, variables))
+        try:
+            result = f(*refilled(xs, variables))
+        except (TypeError, AttributeError) as error:
+            if any(type(x) is list for x in xs):
+                error.add_note(
+                    "A list is taken item by item. To take it as one, pass np.array(it)."
+                )
+            raise
         if result is None:
             raise TypeError("The function to differentiate returned None. Return its result.")
         outputs = [as_tensor(y) for y in leaves(result)]

@@ -37,6 +37,8 @@ def implements(*numpy_functions: Any) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         FUNCTIONS.update(dict.fromkeys(numpy_functions, function))
+        if "<" in getattr(function, "__qualname__", ""):  # or errors would name a <lambda>
+            function.__qualname__ = numpy_functions[0].__name__
         return function
 
     return register
@@ -230,8 +232,8 @@ class Operators:
 
     def __array_function__(self: Any, function: Any, types: Any, args: Any, options: Any) -> Any:
         in_a_graph = self.requires_grad or self.node or self.name or mode.tracing
-        if function is np.atleast_1d and len(args) == 1 and not in_a_graph:
-            return np.atleast_1d(self.numpy())  # this is how SciPy asks for an array
+        if function in (np.atleast_1d, np.atleast_2d) and len(args) == 1 and not in_a_graph:
+            return function(self.numpy())  # this is how SciPy asks for an array
         return _dispatch(function, args, options)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:

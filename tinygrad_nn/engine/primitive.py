@@ -23,6 +23,7 @@ Kind = Literal["plain", "variadic", "bilinear", "matrix", "opaque"]
 
 _UNCHANGING = {float, int, bool, str, slice, type(None)}  # these need no Tensor around them
 _DATA = (Tensor, np.ndarray, list)
+_NO_OPTIONS: dict[str, Any] = {}  # most nodes have none, and share this
 PRIMITIVES: list[Primitive] = []  # the library's own, for tests and docs to walk
 
 
@@ -53,7 +54,7 @@ class Node:
         self.op = op
         self.inputs = inputs  # Tensors and Python numbers
         self.input_values = input_values  # what the inputs held at the time
-        self.options = options  # keyword arguments, such as `axis`
+        self.options = options or _NO_OPTIONS  # keyword arguments, such as `axis`
         self.value = value
         self.call = call  # the call of a layer that made it, or None
         # The positions of the inputs that the gradient flows on to: unless told, all of them.
@@ -99,6 +100,8 @@ class Primitive:
                 values.append(x._read() if observers or x._lent else x._value)
             elif type(x) in _UNCHANGING or callable(x):
                 values.append(x)
+            elif len(inputs) == 1 and type(x) is np.ndarray:
+                return self.function(x, **options)
             else:
                 return self._call_on_data(inputs, options)
 

@@ -46,7 +46,7 @@ class Tensor(Operators, Copying):
     )
     _value: Array
     _lent: bool  # might someone outside hold `_value`, and write into it?
-    _grad: Tensor | None
+    _grad: Any  # a Tensor or None, or on an inner node the bare array until someone asks
     name: str | None
     node: Node | None  # how it was computed, or None for a leaf
     requires_grad: bool
@@ -62,7 +62,8 @@ class Tensor(Operators, Copying):
                 raise TypeError(f"A {value.dtype} tensor has no gradient. Use a float dtype.")
             value = value.astype(np.float64)
         wrap(value, None, requires_grad, self).name = name
-        self._notify("create")
+        if mode.observers:
+            self._notify("create")
 
     def _notify(self, event: Event) -> None:
         for observer in mode.observers:
@@ -72,15 +73,20 @@ class Tensor(Operators, Copying):
         """The present value, as an array that will never change."""
         if mode.observers:
             self._notify("read")
+        return self._value.copy("K") if self._lent and self._is_lent() else self._value
+
+    def _is_lent(self) -> bool:
         if self._lent and sys.getrefcount(self._value) == 2:  # the borrower has let go
             self._lent = False
-        return self._value.copy("K") if self._lent else self._value
+        return self._lent
 
     # Gradients
 
     @property
     def grad(self) -> Tensor | None:
         """The gradient that `backward()` left here, or None."""
+        if self._grad is not None and not isinstance(self._grad, Tensor):
+            self._grad = wrap(self._grad)
         if mode.observers:
             self._notify("read grad")
         return self._grad
@@ -99,6 +105,12 @@ class Tensor(Operators, Copying):
             if gradient.dtype != self.dtype:
                 gradient = gradient.astype(self.dtype)
         self._grad = gradient
+
+    def _add_to_grad(self, gradient: Tensor) -> None:
+        if mode.observers:
+            self._notify("read grad")
+            self._notify("write grad")
+        self._grad = gradient if self._grad is None else self._grad + gradient
 
     def backward(self, grad: Any = None) -> None:
         """Add this tensor's gradient to the `.grad` of each leaf, and set it on inner nodes.

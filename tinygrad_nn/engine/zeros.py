@@ -8,11 +8,14 @@ may be infinite or undefined, and floating point says that 0 × inf is NaN. Thes
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from .mode import mode
+from .ops.activations import gaussian, gelu, mish, relu, silu
+from .ops.elementwise import add, divide, multiply, subtract, tanh
+from .ops.products import _matmul
 from .primitive import Node
 from .tensor import Array, Tensor
 
@@ -20,20 +23,33 @@ from .tensor import Array, Tensor
 _MOVES = ("concatenate", "reshape", "transpose", "index", "scatter", "sum", "cumsum", "where")
 # Their rules drop entries by multiplying by 0, which must stop even an infinite gradient.
 _SELECTIONS = ("relu", "max", "min")
+# Their slopes level off, but at ±inf their rules meet inf × 0. At ±1000 they give the limit.
+_LEVEL_OFF = {gaussian, gelu, mish, silu}
+# A NaN that reaches one of these rules also reaches its inputs, and will be found there.
+_PASS_NAN_ON = {add, subtract, multiply, divide, _matmul, relu, tanh}
 
 
-def has_nan(x: Array) -> bool:
-    if isinstance(x, np.floating):
-        return math.isnan(x)
-    if isinstance(x, Tensor):
-        return bool(np.isnan(x).any())
-    flat = x.ravel("K")
-    return math.isnan(flat.dot(flat))  # far quicker than isnan(x).any()
+def any_nan(arrays: Iterable[Array]) -> bool:
+    for x in arrays:
+        if type(x) is np.ndarray:
+            flat = x.ravel("K")
+            x = flat.dot(flat)  # NaN if any entry is, and far quicker than isnan(x).any()
+        if math.isnan(x) if isinstance(x, np.floating) else np.isnan(x).any():
+            return True
+    return False
 
 
-def times(g: Array, factor: Array) -> Array:
-    """g × factor under the policy, for rules that add up such products themselves."""
-    return np.where((g == 0) & ~np.isfinite(factor), 0, g * factor)
+def where_nans_end_up(
+    gradients: dict[Tensor, Array], wanted: Collection[Tensor] | None
+) -> list[Array]:
+    """The gradients to search for NaN. Of a compiled step's inner ones, nobody sees any."""
+    tracing = mode.tracing
+    ends = [
+        g
+        for tensor, g in gradients.items()
+        if tensor.node is None or not (tracing or tensor.node.op in _PASS_NAN_ON)
+    ]
+    return ends + [gradients[t] for t in wanted or () if t.node is not None and t in gradients]
 
 
 def without_false_nans(
@@ -41,6 +57,9 @@ def without_false_nans(
 ) -> Array:
     """`part`, the result of a rule, with the NaNs that come from a zero in `g` put right."""
     rules = node.op.rules
+    if node.op in _LEVEL_OFF:
+        inputs = [np.where(np.isinf(x), 1000 * np.sign(x), x) for x in inputs]
+        part = rules[position](g, y, *inputs)
 
     def run(g: Array, inputs: Sequence[Array] = inputs) -> Array:
         if node.op.kind == "variadic":

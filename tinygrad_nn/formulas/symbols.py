@@ -15,7 +15,7 @@ from ..engine.backward import contributions, tracked_inputs, unbroadcast
 from ..engine.mode import Event, Observer, switched
 from ..engine.ops.elementwise import multiply
 from ..engine.tensor import wrap
-from ..engine.zeros import has_nan
+from ..engine.zeros import any_nan
 from .algebra import Algebra
 from .terms import Term, Terms
 
@@ -104,8 +104,8 @@ def chain_rule(
 
     try:
         parts = formulas(False, readable if algebra.assume else algebra.simplified)
-        nans = [has_nan(np.asarray(part.value)) for part in parts]
-        if any(nans) and nans != [has_nan(part) for part in numbers()]:
+        nans = [any_nan([np.asarray(part.value)]) for part in parts]
+        if any(nans) and nans != [any_nan([part]) for part in numbers()]:
             if not algebra.assume:
                 return formulas(True, algebra.apply)  # code has to spell out the engine's policy
             algebra.assumptions["0 × NaN and 0 × ∞ count as 0 on the way back"] = None

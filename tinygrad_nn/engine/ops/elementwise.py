@@ -206,6 +206,11 @@ def arctanh(x: Array) -> Array:
     return np.arctanh(x)
 
 
+def times(g: Array, factor: Array) -> Array:
+    """g × factor where 0 × inf is 0 (see zeros.py), for rules that add up such products."""
+    return np.where((g == 0) & ~np.isfinite(factor), 0, g * factor)
+
+
 def over(x: Array, length: Array) -> Array:
     """x / length, and 0 where the length is 0: like abs, a length has the slope 0 at its kink."""
     return np.where(length == 0, 0, x / np.where(length == 0, 1, length))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..mode import mode
 from ..operators import implements
 from ..primitive import Node, as_array, primitive
-from ..tensor import Array, Tensor
+from ..tensor import Array, Tensor, wrap
 
 # Arrays in a key are inputs, so that they can change between calls. This marks their places.
 ARRAY = "array"
@@ -51,11 +52,27 @@ def _add_at(total: Array, x: Array, arrays: Sequence[Array], key: tuple[Any, ...
 
 @implements(operator.getitem)
 def getitem(x: Array, key: Any) -> Array:
+    lent = isinstance(x, Tensor) and x._is_lent() and not mode.observers
+    read: Any = _index_lent if lent else index
     if type(key) is int:
-        return index(x, key=(key,))
+        return read(x, key=(key,))
     parts = [_key_part(part) for part in (key if isinstance(key, tuple) else (key,))]
     arrays = [part for part in parts if hasattr(part, "shape")]
-    return index(x, *arrays, key=tuple(ARRAY if hasattr(p, "shape") else p for p in parts))
+    return read(x, *arrays, key=tuple(ARRAY if hasattr(p, "shape") else p for p in parts))
+
+
+def _index_lent(x: Tensor, *arrays: Array, key: tuple[Any, ...]) -> Tensor:
+    """`index` for a tensor whose array may yet change. It copies only the entries picked.
+
+    That is enough, because the rule needs nothing of the rest but its shape.
+    """
+    twin = wrap(x._value, x.node, x.requires_grad)
+    twin.name = x.name
+    picked = index(twin, *arrays, key=key)
+    picked._value = picked._value.copy()
+    if node := picked.node:
+        node.inputs, node.value = (x, *node.inputs[1:]), picked._value
+    return picked
 
 
 def along(a: Array, axis: int, *bounds: int | None) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from ..operators import implements
 from ..primitive import as_array, primitive
 from ..tensor import Array
-from ..zeros import times
+from .elementwise import times
 from .reductions import axes_of, prepared, product_of_the_others
 from .reductions import norm as length
 

@@ -54,7 +54,14 @@ def prepared(a: Array, dtype: Any, out: None, where: Array = True, neutral: Any 
     return a if where is True else np.where(where, a, neutral)
 
 
-@primitive(lambda g, y, x, axis, keepdims: np.broadcast_to(kept(g, axis, keepdims), x.shape))
+def _to_all(g: Array, y: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    """Each term of a sum gets the whole gradient."""
+    if isinstance(g, np.floating):  # one number: to write it out is quicker than to broadcast it
+        return np.full_like(x, g)
+    return np.broadcast_to(kept(g, axis, keepdims), x.shape)
+
+
+@primitive(_to_all)
 def _sum(x: Array, *, axis: Any, keepdims: bool) -> Array:
     return x.sum(axis=axis, keepdims=keepdims)
 

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..operators import implements
 from ..primitive import as_array, primitive
 from ..tensor import Array
-from ..zeros import times
+from .elementwise import times
 from .indexing import along
 from .reductions import axes_of, prepared
 
