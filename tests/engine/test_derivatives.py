@@ -97,6 +97,23 @@ def test_jvp_and_vjp_multiply_by_the_jacobian():
     assert tn.jvp(lambda p: [p["a"] * p["b"]], [{"a": 2, "b": 5}], [{"b": 0, "a": 1}])[1][0] == 5
 
 
+def test_none_is_a_weight_or_tangent_of_zero():
+    assert tn.jvp(lambda a, b: a * b, (2.0, 3.0), (1.0, None))[1].item() == 3
+    assert tn.jvp(lambda a, p: a * p["b"].sum(), (2.0, {"b": np.ones(3)}), (1.0, None))[1] == 3
+    assert tn.vjp(lambda x: (2 * x, x), 5.0)[1]((1.0, None))[0].item() == 2
+
+
+def test_a_rule_that_assigns_into_an_array_gives_a_jacobian_of_any_size():
+    def to_first(g, y, x):
+        gradient = np.zeros_like(x)
+        gradient[0] = g
+        return gradient
+
+    first = tn.primitive(to_first)(lambda x: x[0])
+    found = tn.jacobian(lambda x: first(x) * np.arange(6))(np.ones(2))
+    assert found.tolist() == [[k, 0] for k in range(6)]
+
+
 def test_gradients_are_tracked_and_leave_grad_alone():
     x, unused = Tensor(2.0, True), Tensor([1.0], True)
     inner = x * 3

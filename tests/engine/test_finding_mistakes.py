@@ -54,6 +54,44 @@ def test_a_kink_is_no_mistake():
     assert tn.gradcheck(tn.relu, [0.0, 1.0, 1e-7]).kinks >= 1
 
 
+def test_the_edge_of_a_domain_and_a_vertical_slope_are_no_mistakes():
+    assert tn.gradcheck(np.sqrt, [0.0, 1.0]).kinks == tn.gradcheck(np.cbrt, [0.0, 1.0]).kinks == 1
+    with pytest.raises(tn.GradientError, match="bad_square"):
+        tn.gradcheck(lambda x: bad_square(np.sqrt(x)[1]), [0.0, 1.0])
+
+
+def test_a_quick_wave_is_no_kink():
+    assert tn.gradcheck(lambda x: np.sin(1e4 * x), [1.0, 2.0]).kinks == 0
+
+
+@pytest.mark.parametrize("x", [1.0, [0.5, 1.0], [0.5, 1.0, 2.0, 3.0]])
+def test_a_gradient_that_is_wrongly_infinite_fails(x):
+    wrong = tn.primitive(lambda g, y, x: g * np.cos(x) / (x != 1))(np.sin)
+    with pytest.raises(tn.GradientError, match=r"(?s)gives inf.*rule is that of sin"):
+        tn.gradcheck(wrong, x)
+
+
+def test_a_rule_that_changes_the_upstream_gradient_is_named():
+    @tn.primitive(lambda g, y, x: np.multiply(g, 2 * x, out=g))
+    def square(x):
+        return x * x
+
+    with pytest.raises(tn.GradientError, match="rule of square changes g in place"):
+        tn.gradcheck(lambda x: square(x) + x, [1.0, 3.0])
+
+
+def test_a_function_that_closes_over_its_inputs_never_passes_unchecked():
+    x = Tensor([1.0, 2.0], requires_grad=True)
+    inner = 2 * x
+    with pytest.raises(tn.GradientError, match="bad_square"):
+        tn.gradcheck(lambda: bad_square(inner), inner)
+    with pytest.raises(tn.GradientError, match="does not depend on the inputs"):
+        tn.gradcheck(lambda x=3.0: bad_square(x), x)
+    tn.gradcheck(np.multiply, x, inner)
+    inner.sum().backward()
+    assert x.grad.tolist() == [2, 2]
+
+
 def test_a_cut_graph_and_other_causes_are_named():
     with pytest.raises(tn.GradientError, match="left the graph"):
         tn.gradcheck(lambda x: x * x.detach(), 2.0)
@@ -85,6 +123,27 @@ def test_an_anomaly_in_the_forward_pass_names_the_line():
         np.log(x) * 2
     with pytest.raises(FloatingPointError, match="exp made inf"), tn.detect_anomaly():
         np.exp(x * 1000)
+
+
+def test_a_gap_in_one_entry_hides_no_anomaly_in_another():
+    with (
+        pytest.raises(FloatingPointError, match=r"log made nan at index \[1\]"),
+        tn.detect_anomaly(),
+    ):
+        np.log(Tensor([np.nan, -1.0]))
+    with (
+        pytest.raises(FloatingPointError, match=r"exp made inf at index \[1\]"),
+        tn.detect_anomaly(),
+    ):
+        np.exp(Tensor([np.inf, 1000.0]))
+
+
+def test_a_zero_gradient_is_no_anomaly_in_higher_derivatives():
+    with tn.detect_anomaly():
+        second = tn.hessian(lambda x: np.sqrt(x)[1])(np.array([0.0, 4.0]))
+        assert second.tolist() == [[0, 0], [0, -1 / 32]]
+        with pytest.raises(FloatingPointError, match="rule of sqrt"):
+            tn.hessian(np.sqrt)(0.0)
 
 
 def test_an_anomaly_in_the_backward_pass_names_the_forward_line():

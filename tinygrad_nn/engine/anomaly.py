@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
+import traceback
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from .backward import backpropagate
 from .mode import Observer, mode, switched
+from .operators import FUNCTIONS
 from .primitive import Node
 from .tensor import Array, wrap
 
@@ -35,10 +38,15 @@ class _Watcher(Observer):
 
     def applied(self, node: Node) -> None:
         self.lines[node] = users_line()
-        # A gap in the labels or a mask of −inf is passed on, not made.
+        ufunc = getattr(np, node.op.name, None)
+        by_entry = isinstance(ufunc, np.ufunc) and FUNCTIONS.get(ufunc) is node.op
         for test in (np.isnan, lambda x: ~np.isfinite(x)):
-            if _holds(test, node.value) and not any(_holds(test, x) for x in node.input_values):
-                self.report(node, f"{node.op.name} made", node.value)
+            made = _found(test, node.value)
+            for x in node.input_values:  # a gap in the labels or a mask of −inf is only passed on
+                made = made & ~(_found(test, x) if by_entry else _found(test, x).any())
+            # Inside a rule, 0 × inf may yet be put right. Its result goes to `contributed`.
+            if made.any() and not _in_backward_pass():
+                self.report(node, f"{node.op.name} made", np.where(made, node.value, 0))
 
     def contributed(self, node: Node, position: int, contribution: Any) -> None:
         gradient = getattr(contribution, "_value", contribution)
@@ -53,7 +61,7 @@ class _Watcher(Observer):
         for position, x in enumerate(node.input_values):
             if np.shape(x) in ((), np.shape(value)):
                 message += f" Input {position} was {x[place] if np.ndim(x) else x}."
-            elif _holds(np.isnan, x):
+            elif _found(np.isnan, x).any():
                 message += f" Input {position} already held NaN."
         if node not in self.lines:
             raise FloatingPointError(f"{message} Run the forward pass in the block to see where.")
@@ -62,8 +70,14 @@ class _Watcher(Observer):
         raise FloatingPointError(f'{message}\n  File "{file}", line {line}\n    {source}')
 
 
-def _holds(test: Any, x: Array) -> bool:
-    return np.result_type(x if hasattr(x, "dtype") else type(x)).kind == "f" and test(x).any()
+def _found(test: Any, x: Array) -> Array:
+    floats = np.result_type(x if hasattr(x, "dtype") else type(x)).kind == "f"
+    return test(x) if floats else np.False_
+
+
+def _in_backward_pass() -> bool:
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return backpropagate.__module__ in modules
 
 
 def users_line() -> tuple[str, int]:

@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from . import random
-from .backward import backpropagate, topological_order, tracked_inputs
+from .backward import backpropagate, contributions, topological_order, tracked_inputs
+from .derivatives import outputs_of
 from .mode import Event, Observer, mode, switched
-from .primitive import Node, as_tensor
+from .primitive import Node
 from .tensor import Array, Tensor, wrap
 from .trees import leaves, named_leaves, refilled
 
@@ -35,7 +36,7 @@ class Report:
 
     rows: list[tuple[str, tuple[int, ...], float, float]] = field(default_factory=list)
     others: list[str] = field(default_factory=list)  # inputs for which the usual step says nothing
-    kinks: int = 0  # entries at a kink, whose gradient lies between the slopes on either side
+    kinks: int = 0  # entries at which the slopes on either side differ, or one does not exist
 
     def __repr__(self) -> str:
         width = max([len("input"), *(len(row[0]) for row in self.rows)])
@@ -48,7 +49,7 @@ class Report:
         if self.others:
             lines.append(f"Empty, or checked with other steps: {', '.join(self.others)}")
         if self.kinks:
-            lines.append(f"Entries at a kink, where the slopes on either side differ: {self.kinks}")
+            lines.append(f"Entries at a kink, or at the edge of the domain: {self.kinks}")
         return "\n".join(lines)
 
 
@@ -76,6 +77,11 @@ def gradcheck(
             raise GradientError(
                 "The function gave two different results for the same input. "
                 "Draw its random numbers outside, and pass them in or close over them."
+            )
+        if not arguments and variables.keys().isdisjoint(topological_order(output)):
+            raise GradientError(
+                "The function was called with no arguments, and its result does not depend on the "
+                "inputs. Compute it from them inside the function, and outside `no_grad`."
             )
         if fault := check.first_fault(output):
             raise GradientError(f"{fault}\n{_blame(output, rtol, atol)}")
@@ -105,7 +111,7 @@ class _Check(Observer):
         state = random.get_state()
         try:
             with switched(observers=(*mode.observers, self)):
-                return np.concatenate([as_tensor(y).ravel() for y in leaves(self.f())])
+                return np.concatenate([y.ravel() for y in outputs_of(self.f())])
         finally:
             while self.overwritten:
                 Tensor._write(*self.overwritten.popitem())
@@ -150,7 +156,7 @@ class _Check(Observer):
             exact, estimate = gradient[entries] @ direction, weights @ (above - below) / (2 * STEP)
             middle = entries.size // 2
             typical = np.partition(abs(gradient[entries] * direction), middle)[middle]
-            if abs(exact - estimate) <= noise + self.rtol * typical:
+            if abs(exact - estimate) <= noise + self.rtol * typical < np.inf:
                 row = row or (name, x.shape, exact, estimate)
             elif entries.size > 1:
                 waiting += np.array_split(entries, 2)[::-1]
@@ -170,16 +176,24 @@ class _Check(Observer):
     def excused(
         self, x: Tensor, entry: int, exact: float, weights: Array, y: Array, noise: float
     ) -> bool:
-        """Was the step at fault, being too long or too short, or lying across a kink?"""
-        size, slack = abs(x._value.flat[entry]), noise + self.rtol * abs(exact)
-        for h in (STEP * (size or 1), STEP * max(size, 1), 100 * STEP * max(size, 1)):
-            left, right = (weights @ (self.moved(x, entry, step) - y) / step for step in (-h, h))
-            if abs(exact - (left + right) / 2) <= slack:
-                return True
-        h = STEP * max(size, 1)
-        left, right = (weights @ (self.moved(x, entry, step) - y) / step for step in (-h, h))
+        """Was the step at fault, being too long or too short, or lying across a kink or an edge?"""
+
+        def slopes(h: float) -> Array:
+            return np.array([weights @ (self.moved(x, entry, step) - y) / step for step in (-h, h)])
+
+        size = abs(x._value.flat[entry])
+        usual, relative = STEP * max(size, 1), STEP * (size or 1)
+        slack = noise + self.rtol * (abs(exact) if np.isfinite(exact) else 0)
+        steps = relative, usual, usual * 100, usual / 100
+        if any(abs(exact - slopes(h).mean()) <= slack for h in steps):
+            return True
         self.report.kinks += 1
-        return bool(min(left, right) - slack <= exact <= max(left, right) + slack)
+        if not np.isfinite(slopes(relative)).all():  # as for sqrt at 0
+            return not np.isnan(exact)
+        if np.isinf(exact):  # as for cbrt at 0: the shorter the step, the steeper the slope
+            return bool((np.sign(exact) * slopes(usual / 100) > 2 * abs(slopes(usual))).any())
+        sides = slopes(usual)
+        return bool(sides.min() - slack <= exact <= sides.max() + slack)
 
 
 def _blame(output: Tensor, rtol: float, atol: float) -> str:
@@ -187,6 +201,8 @@ def _blame(output: Tensor, rtol: float, atol: float) -> str:
     for tensor in topological_order(output):
         for position in tracked_inputs(node := tensor.node):
             assert node is not None
+            if _changes_g(node, position):
+                return f"The rule of {node.op.name} changes g in place. Make a new array instead."
             if node.op.name != "astype" and _is_wrong(node, position, rtol, atol):
                 label = "" if tensor.name is None else f", which made {tensor.name}"
                 return (
@@ -196,6 +212,13 @@ def _blame(output: Tensor, rtol: float, atol: float) -> str:
         "Each operation is right on its own, so either the function has a kink here, or part of it "
         "left the graph through .detach(), .numpy(), .item(), .data or no_grad."
     )
+
+
+def _changes_g(node: Node, position: int) -> bool:
+    """Rules share arrays with each other, so `g *= 2` spoils gradients elsewhere."""
+    g = np.full_like(node.value, 0.7)[()]
+    contributions(node, [position], lent := g.copy(), node.value, node.input_values)
+    return not np.array_equal(g, lent)
 
 
 def _is_wrong(node: Node, position: int, rtol: float, atol: float) -> bool:
@@ -209,14 +232,16 @@ def _is_wrong(node: Node, position: int, rtol: float, atol: float) -> bool:
 
 @contextmanager
 def _in_float64(variables: dict[Tensor, str]) -> Iterator[None]:
-    before = [(x, x._value, x._lent, x.requires_grad) for x in variables]
+    """Make each variable, for a while, a leaf of float64 that needs a gradient."""
+    before = {x: (x._value, x._lent, x.requires_grad, x.node) for x in variables}
     for x in variables:
-        x._value, x._lent, x.requires_grad = np.array(x._value, np.float64, order="C"), False, True
+        x._value = np.array(x._value, np.float64, order="C")
+        x._lent, x.requires_grad, x.node = False, True, None
     try:
         yield
     finally:
-        for x, *state in before:
-            x._value, x._lent, x.requires_grad = state
+        for x, state in before.items():
+            x._value, x._lent, x.requires_grad, x.node = state
 
 
 def _variables(inputs: tuple[Any, ...]) -> tuple[Any, dict[Tensor, str]]:
@@ -230,10 +255,7 @@ def _variables(inputs: tuple[Any, ...]) -> tuple[Any, dict[Tensor, str]]:
                 for name, parameter in named or enumerate(x.parameters()):
                     variables[parameter] = str(name) if named else f"parameter {name}"
             elif (x.dtype if isinstance(x, Tensor) else np.asarray(x).dtype).kind in kinds:
-                if not isinstance(x, Tensor):
-                    x = Tensor(x)
-                elif x.node is not None:
-                    x = x.detach()
+                x = x if isinstance(x, Tensor) else Tensor(x)
                 variables[x] = x.name or "input " + path[1:].replace("]", "", 1)
             arguments.append(x)
         if variables:

@@ -14,7 +14,7 @@ import numpy as np
 from .backward import alias, backpropagate, check_tracked, seed_for, tracked_inputs
 from .batching import matrix_of
 from .mode import mode, switched
-from .ops.shapes import concatenate, stack
+from .ops.shapes import as_floats, concatenate, stack
 from .primitive import as_tensor
 from .tensor import Tensor, wrap
 from .trees import leaves, named_leaves, refilled
@@ -57,9 +57,7 @@ def vjp(f: Function, *xs: Any) -> tuple[Any, Callable[..., tuple[Any, ...]]]:
                     "A list is taken item by item. To take it as one, pass np.array(it)."
                 )
             raise
-        if result is None:
-            raise TypeError("The function to differentiate returned None. Return its result.")
-        outputs = [as_tensor(y) for y in leaves(result)]
+        outputs = outputs_of(result)
     outside = [_depends_on_outside(y, start) for y in outputs]
 
     def pullback(weights: Any = None) -> tuple[Any, ...]:
@@ -113,7 +111,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
         def flat(xs: Any) -> Any:
             nonlocal form
             form = function(xs)
-            return np.concatenate([as_tensor(y).ravel() for y in leaves(form)])
+            return np.concatenate([y.ravel() for y in outputs_of(form)])
 
         y, pullback = vjp(flat, xs)
 
@@ -132,7 +130,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
             for x, columns in _spans(inputs):
                 yield as_tensor(matrix[rows, columns], x.dtype).reshape(output.shape + x.shape)
 
-        outputs = _spans(map(as_tensor, leaves(form)))
+        outputs = _spans(outputs_of(form))
         return refilled(form, (refilled(xs, blocks(*output)) for output in outputs))
 
     return derivatives
@@ -160,6 +158,13 @@ def jvp(f: Function, xs: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, A
     return y, refilled(y, (_released(t, start) for t in leaves(pushforward(tangents))))
 
 
+def outputs_of(result: Any) -> list[Tensor]:
+    """What a user's function returned, as a flat list."""
+    if outputs := [as_tensor(y) for y in leaves(result)]:
+        return outputs
+    raise TypeError(f"The function to differentiate returned {result!r}. Return its result.")
+
+
 def _spans(tensors: Iterable[Tensor]) -> Iterator[tuple[Tensor, slice]]:
     """Each tensor with its place in the row of all their entries."""
     end = 0
@@ -169,8 +174,7 @@ def _spans(tensors: Iterable[Tensor]) -> Iterator[tuple[Tensor, slice]]:
 
 def _variable(x: Any) -> Tensor:
     """A new tensor to differentiate by, so that nested derivatives never mix up their inputs."""
-    x = as_tensor(x)
-    x = x if x.dtype.kind == "f" else x.astype(np.float64)
+    x = as_floats(as_tensor(x))
     return alias(x, x._read(), requires_grad=True)
 
 
@@ -200,6 +204,8 @@ def _released(y: Tensor, start: int) -> Tensor:
 
 def _matched(tree: Any, other: Any) -> list[Any]:
     """The parts of `other` that stand where `tree` has its leaves."""
+    if other is None:  # no weight, or an input that stands still
+        return [np.zeros(leaf.shape) for leaf in map(as_tensor, leaves(tree))]
     if not isinstance(tree, dict | list | tuple):
         return [] if tree is None else [other]
     keys = list(tree if isinstance(tree, dict) else range(len(tree)))

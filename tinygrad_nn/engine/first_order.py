@@ -25,7 +25,7 @@ def run_on_arrays(node: Node, position: int, g: Tensor, y: Tensor, careful: bool
     rule, name, values = node.op.rules[position], node.op.name, node.input_values
     try:  # mostly `g` is only multiplied, and to record that is enough for `jvp`
         part = rule(g, y.numpy(), *values, **node.options)
-    except TypeError:
+    except (TypeError, ValueError, AttributeError):  # as from `out[i] = g`, or `g.flat`
         part = _unrecorded(rule(g.numpy(), y.numpy(), *values, **node.options), g, rule=name)
     if careful:
         part = without_false_nans(part, node, position, g.numpy(), y.numpy(), values)

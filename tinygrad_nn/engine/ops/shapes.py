@@ -34,6 +34,12 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     return _astype(as_array(x), dtype=np.dtype(dtype))
 
 
+def as_floats(x: Array) -> Array:
+    """`x` as an array or a Tensor of floats, for in uint8 even 1 − 2 comes out as 255."""
+    x = as_array(x)
+    return x if x.dtype.kind == "f" else astype(x, np.float64)
+
+
 @primitive(lambda g, y, x, shape: g.reshape(x.shape))
 def _reshape(x: Array, *, shape: Any) -> Array:
     return x.reshape(shape)
