@@ -65,7 +65,10 @@ tracked one. [Your own primitive](autodiff.md#your-own-primitives) can fill the 
 | `np.fft`, `np.linalg.eig`, complex numbers | refused: tensors hold real numbers |
 | `out=`, `array += tensor`, `np.copyto` | refused, since the gradient would be lost |
 | `full` | NumPy never hands it a Tensor, so write `tn.full` |
+| `array.dot(tensor)`, `np.r_`, `np.c_` | for arrays only: write `array @ tensor`, `np.hstack` |
+| `gradient` | the spacings must be untracked |
 | `pad` | the modes constant, edge, wrap, reflect and symmetric |
+| `polyfit` | the option `w` |
 | `quantile`, `percentile` | the method "linear" |
 | `linalg.svd` | `full_matrices=False`, unless the matrix is square |
 | `linalg.qr` | the modes "reduced" and "r" |

@@ -76,6 +76,15 @@ def test_at_infinity_the_slope_is_the_limit(name, dtype):
     assert_allclose(slope(np.array([-np.inf, np.inf, 0.5], dtype)), limit, atol=1e-20)
 
 
+@pytest.mark.parametrize("x", [np.uint8([0, 1, 254]), np.int8([-128, 127]), [True, False], 2])
+@pytest.mark.parametrize("name", sorted({*FORMULAS, "erfc", "logsumexp"} - {"linear", "identity"}))
+def test_integers_and_masks_count_as_the_numbers_that_they_are(name, x):
+    f = getattr(tn, name)
+    tolerance = 1e-3 if name in ("sin", "tanh") else 1e-12  # NumPy's own give float16
+    for given in (x, tn.Tensor(x)):
+        assert_allclose(f(given), f(np.array(x, float)), rtol=tolerance)
+
+
 def test_erfc_and_logsumexp_are_those_of_scipy():
     x = np.linspace(-6, 26, 3201)
     assert_allclose(tn.erfc(x), special.erfc(x), rtol=2e-13)
@@ -83,3 +92,4 @@ def test_erfc_and_logsumexp_are_those_of_scipy():
     assert_allclose(tn.erfc(single), special.erfc(single.astype(float)), rtol=1e-5)
     rows = np.array([[1000, 1001], [-np.inf, -np.inf], [np.inf, 0], [-np.inf, -900]])
     assert_allclose(tn.logsumexp(rows, axis=1), special.logsumexp(rows, axis=1))
+    assert tn.logsumexp(rows[:2, :0], axis=1).tolist() == [-np.inf, -np.inf]

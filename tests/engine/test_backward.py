@@ -168,6 +168,8 @@ AWKWARD = {
     "3-norm": (lambda x: np.linalg.norm(x, 3), [0, 0], [0, 0]),
     "0.5-norm": (lambda x: np.linalg.norm(x, 0.5), [0, 4], [0, 1]),
     "nuclear norm": (lambda x: np.linalg.norm(x, "nuc"), np.eye(2), np.eye(2)),
+    "matrix norms": (lambda x: np.linalg.norm(x, 2) + np.linalg.norm(x, "nuc"), [[0, 0]], [[0, 0]]),
+    "quantile at an entry": (lambda q: np.quantile([1.0, 3.0, 5.0], q), [0, 0.5, 1], [4, 4, 4]),
     "std": (np.std, [2, 2, 2], [0, 0, 0]),
     "std with rounding": (np.std, [0.1, 0.1, 0.1], [0, 0, 0]),
     "hypot and arctan2": (lambda x: np.hypot(*x) + np.arctan2(*x), [0, 0], [0, 0]),

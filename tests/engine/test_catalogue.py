@@ -95,6 +95,43 @@ def test_values_are_those_of_numpy(formula):
         assert not any(isinstance(y, Tensor) for y in leaves(on_arrays))
 
 
+PIXELS, GAPS = np.uint8([200, 3, 100]), np.array([[np.nan, np.nan], [np.nan, -2]])
+SINGULAR = np.array([[1.0, 0], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: np.average(x, weights=x, returned=True), PIXELS),
+        (lambda x: np.interp([0.5, 1.5], [0, 1, 2], x), PIXELS),
+        (lambda x: np.linspace(x[0], x[1], 3, retstep=True), PIXELS),
+        (lambda x: (np.vander(x), np.cov(x), np.polyfit(x, x[::-1], 1)), PIXELS),
+        (lambda x: np.linspace(x, 39, 50, dtype=int), np.float64(-10)),
+        (np.modf, np.array([-np.inf, -1.5, np.inf])),
+        (lambda x: np.quantile(x, [0.25, 0.375]), np.array([0, 1, 2, 3, np.inf])),
+        (lambda x: (np.nanmax(x, 1, initial=-3), np.nanmin(x, 1, None, True, 5)), GAPS),
+        (lambda x: np.nanmax(x, 1, keepdims=True), GAPS),
+        (lambda x: [np.linalg.cond(x, p) for p in (None, 1, "fro", -2)], SINGULAR),
+        (lambda x: np.linalg.lstsq(x, [1, 2], rcond=-1)[0], SINGULAR),
+        (lambda x: np.piecewise(x, [True, False, True], [np.min, 2]), PIXELS),
+        (lambda x: np.piecewise(x, x > 9, [np.max, lambda x: x // 2]), PIXELS),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:All-NaN")
+def test_values_are_those_of_numpy_for_small_integers_gaps_and_singular_matrices(f, x):
+    assert_same(f(Tensor(x, requires_grad=x.dtype.kind == "f")), f(x))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["np.linalg.matrix_power(a, 1)", "np.linalg.matrix_power(m, 2.5)", "np.bincount([0, 1], s)"],
+)
+def test_what_numpy_refuses_is_refused(formula):
+    for inputs in (inputs_for(formula), tracked(inputs_for(formula))):
+        with pytest.raises((TypeError, ValueError)):
+            function_of(formula)[0](*inputs)
+
+
 @pytest.mark.parametrize("formula", DIFFERENTIABLE)
 def test_first_and_second_derivatives_match_finite_differences(formula):
     check_derivatives(formula)
@@ -136,8 +173,8 @@ def test_a_zero_gradient_contributes_zero_whatever_the_input(formula, bad):
     try:
         with np.errstate(all="ignore"):
             ys = [y for y in leaves(function_of(formula)[0](*xs)) if getattr(y, "requires_grad", 0)]
-    except (ValueError, ZeroDivisionError):  # NumPy refuses such a matrix, or a loss such labels
-        assert "linalg" in formula or "losses" in formula
+    except (ValueError, ZeroDivisionError):  # NumPy refuses such a matrix or q, a loss such labels
+        assert re.search(r"linalg|polyfit|losses|quantile\(l, u", formula)
         return
     for y in ys:
         found = backpropagate(y, wrap(np.zeros(y.shape)))

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..operators import implements
-from ..primitive import as_array, primitive
+from ..primitive import primitive
 from ..tensor import Array
 from .elementwise import sin, tanh
 from .reductions import kept
-from .shapes import identity
+from .shapes import as_floats, identity
 from .special import erfc
 
 _FAR = 1000.0  # exp(-_FAR) is 0, so stopping here changes no result and avoids inf × 0
@@ -35,7 +35,7 @@ def leaky_relu(x: Array, slope: float = 0.01) -> Array:
 
 def squared_relu(x: Array) -> Array:
     """max(x, 0)²."""
-    return relu(x) ** 2
+    return relu(as_floats(x)) ** 2
 
 
 @primitive(lambda g, y, x: np.where((x > 0) & (x < 6), g, 0))
@@ -47,19 +47,19 @@ def relu6(x: Array) -> Array:
 @primitive(lambda g, y, x: np.where(abs(x) < 1, g, 0))
 def hard_tanh(x: Array) -> Array:
     """x, held between −1 and 1."""
-    return np.minimum(np.maximum(x, -1), 1)
+    return np.minimum(np.maximum(as_floats(x), -1), 1)
 
 
 @primitive(lambda g, y, x: np.where(abs(x) < 3, g / 6, 0))
 def hard_sigmoid(x: Array) -> Array:
     """x / 6 + ½, held between 0 and 1."""
-    return relu6(x + 3) / 6
+    return relu6(as_floats(x) + 3) / 6
 
 
 @primitive(lambda g, y, x: g * np.where(abs(x) < 3, x / 3 + 0.5, x > 0))
 def hard_swish(x: Array) -> Array:
     """x × hard_sigmoid(x)."""
-    return np.maximum(x, -3) * hard_sigmoid(x)
+    return np.maximum(as_floats(x), -3) * hard_sigmoid(x)
 
 
 @primitive(lambda g, y, x, alpha: np.where(x > 0, g, g * alpha * np.exp(np.minimum(x, 0))))
@@ -69,12 +69,12 @@ def _elu(x: Array, *, alpha: float) -> Array:
 
 def elu(x: Array, alpha: float = 1.0) -> Array:
     """x above 0, and alpha (exp(x) − 1) below."""
-    return _elu(x, alpha=float(alpha))
+    return _elu(as_floats(x), alpha=float(alpha))
 
 
 def celu(x: Array, alpha: float = 1.0) -> Array:
     """x above 0, and alpha (exp(x / alpha) − 1) below, which has no kink."""
-    return alpha * elu(as_array(x) / alpha)
+    return alpha * elu(as_floats(x) / alpha)
 
 
 def selu(x: Array) -> Array:
@@ -85,19 +85,19 @@ def selu(x: Array) -> Array:
 @primitive(lambda g, y, x: g * y * (1 - y))
 def sigmoid(x: Array) -> Array:
     """The logistic function, 1 / (1 + exp(-x))."""
-    small = np.exp(-np.abs(x))
+    small = np.exp(-np.abs(as_floats(x)))
     return np.where(x >= 0, 1, small) / (1 + small)
 
 
 @primitive(lambda g, y, x: g * sigmoid(x))
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), a smooth ReLU."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(as_floats(x))))
 
 
 def log_sigmoid(x: Array) -> Array:
     """log(sigmoid(x))."""
-    return -softplus(-as_array(x))
+    return -softplus(-as_floats(x))
 
 
 @primitive(lambda g, y, x: g / (1 + abs(x)) ** 2)
@@ -122,11 +122,11 @@ def mish(x: Array) -> Array:
 @primitive(lambda g, y, x: g * -2 * (x * y))
 def gaussian(x: Array) -> Array:
     """exp(−x²)."""
-    return np.exp(-(np.minimum(np.abs(x), 30.0) ** 2))
+    return np.exp(-(np.minimum(np.abs(as_floats(x)), 30.0) ** 2))
 
 
 def _normal_cdf(x: Array) -> Array:
-    return erfc(-x / math.sqrt(2)) / 2
+    return erfc(-as_floats(x) / math.sqrt(2)) / 2
 
 
 @primitive(lambda g, y, x: g * (_normal_cdf(x) + x * np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)))
@@ -157,7 +157,7 @@ def _softmax(x: Array, *, axis: Any) -> Array:
 
 def softmax(x: Array, axis: Any = -1) -> Array:
     """Scores as probabilities that sum to 1 along `axis`."""
-    return _softmax(x, axis=axis)
+    return _softmax(as_floats(x), axis=axis)
 
 
 @primitive(lambda g, y, x, axis: g - np.exp(y) * g.sum(axis=axis, keepdims=True))
@@ -168,7 +168,7 @@ def _log_softmax(x: Array, *, axis: Any) -> Array:
 
 def log_softmax(x: Array, axis: Any = -1) -> Array:
     """log(softmax(x)), without the loss of small probabilities."""
-    return _log_softmax(x, axis=axis)
+    return _log_softmax(as_floats(x), axis=axis)
 
 
 @primitive(lambda g, y, x, axis, keepdims: kept(g, axis, keepdims) * softmax(x, axis))
@@ -182,7 +182,10 @@ def _logsumexp(x: Array, *, axis: Any, keepdims: bool) -> Array:
 
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))), without overflow. Like `sum`, it takes all entries by default."""
-    return _logsumexp(as_array(x), axis=axis, keepdims=keepdims)
+    x = as_floats(x)
+    if not x.size:  # the sum of nothing is 0
+        return x.sum(axis=axis, keepdims=keepdims) - np.inf
+    return _logsumexp(x, axis=axis, keepdims=keepdims)
 
 
 implements(np.logaddexp.reduce)(logsumexp)

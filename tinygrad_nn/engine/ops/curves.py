@@ -8,8 +8,9 @@ from ..operators import implements
 from ..primitive import as_array
 from ..tensor import Array
 from .indexing import getitem
+from .linalg import lstsq
 from .reductions import prepared
-from .shapes import same_precision
+from .shapes import as_floats, same_precision
 
 
 @implements(np.linspace)
@@ -22,12 +23,13 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Array:
-    start, stop = same_precision([start, stop])
-    share, step = np.linspace(0, 1, num, endpoint, retstep=True)
-    share = share.astype(np.result_type(start, stop, 1.0))
-    share = share.reshape([num] + [1] * max(start.ndim, stop.ndim))
-    points = prepared(np.moveaxis(start * (1 - share) + stop * share, 0, axis), dtype, None)
-    return (points, (stop - start) * float(step)) if retstep else points
+    start, stop = map(as_floats, same_precision([start, stop]))
+    gaps = max(int(num) - endpoint, 1)
+    step = (stop - start) / gaps
+    counts = np.linspace(0, gaps, num, endpoint, dtype=step.dtype).reshape([num] + [1] * step.ndim)
+    points = np.moveaxis(np.where(counts == gaps, stop, start + counts * step), 0, axis)
+    points = prepared(np.floor(points) if np.dtype(dtype).kind in "iu" else points, dtype, None)
+    return (points, step) if retstep else points
 
 
 @implements(np.logspace)
@@ -52,16 +54,26 @@ def polyval(p: Array, x: Array) -> Array:
     return total
 
 
+@implements(np.polyfit)
+def polyfit(x: Array, y: Array, deg: int, *, w: Array = None) -> Array:
+    """Least squares on the powers of `x`, each scaled to length 1 so that none is drowned."""
+    powers, y = vander(as_floats(x), deg + 1), as_floats(y)
+    if w is not None:
+        powers, y = (powers.T * w).T, (y.T * w).T
+    lengths = np.linalg.norm(powers, axis=0)
+    return (lstsq(powers / lengths, y)[0].T / lengths).T
+
+
 @implements(np.vander)
 def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
     x = as_array(x)
-    powers = np.arange(len(x) if N is None else N, dtype=x.dtype)
+    powers = np.arange(len(x) if N is None else N, dtype=x.dtype if x.dtype.kind == "f" else int)
     return x[:, None] ** (powers if increasing else powers[::-1])
 
 
 @implements(np.interp)
 def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
-    x, xp, fp = same_precision([x, xp, fp])
+    x, xp, fp = map(as_floats, same_precision([x, xp, fp]))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"interp needs two rows of one length, not {xp.shape} and {fp.shape}.")
     after = np.searchsorted(xp, x, side="right")

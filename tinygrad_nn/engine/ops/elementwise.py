@@ -336,7 +336,7 @@ _composed(np.fmin, lambda a, b: np.where(np.isnan(a), b, np.where(np.isnan(b), a
 _composed(np.copysign, lambda a, b: np.where(np.signbit(b), -abs(a), abs(a)))
 _composed(np.heaviside, lambda x, at_zero: np.where(x == 0, at_zero, (np.sign(x) + 1) / 2))
 _composed(np.divmod, lambda a, b: (a // b, a % b))
-_composed(np.modf, lambda x: (np.fmod(x, 1), np.trunc(x)))
+_composed(np.modf, lambda x: (np.fmod(np.where(np.isinf(x), 0, x), 1), np.trunc(x)))
 _composed(np.fix, np.trunc)
 _composed(np.real, identity)
 _composed(np.real_if_close, identity)

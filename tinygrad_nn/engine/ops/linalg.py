@@ -1,6 +1,7 @@
 """Linear algebra. Each function works on the last two axes, so on a stack of matrices too."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from ..tensor import Array
 from .elementwise import times
 from .reductions import axes_of, prepared, product_of_the_others
 from .reductions import norm as length
+from .shapes import as_floats
 
 
 def _eye(a: Array, size: int | None = None) -> Array:
@@ -160,6 +162,7 @@ def _finite(a: Array) -> Array:
 def _svd_rule(g: Array, y: Array, a: Array) -> Array:
     rows = a.shape[-2]
     (u, s, v), (gu, gs, gv) = (np.split(x, [rows, rows + 1], -2) for x in (y, g))
+    gs = np.where(s == 0, 0, gs)  # a singular value has a kink at 0, like abs
     left, right = u.mT @ gu, v.mT @ gv
     inner = _over_gaps(left - left.mT, s * s) * s + s.mT * _over_gaps(right - right.mT, s * s)
     gradient = u @ (inner + _eye(s) * gs) @ v.mT
@@ -242,7 +245,8 @@ def pinv(a: Array, rcond: float | None = None, **options: Any) -> Array:
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     a, b = as_array(a), as_array(b)
     values = svdvals(a)
-    rcond = float(np.finfo(values.dtype).eps) * max(a.shape) if rcond is None else rcond
+    eps = float(np.finfo(values.dtype).eps)
+    rcond = eps * max(a.shape) if rcond is None else eps if rcond < 0 else rcond
     x, rank = pinv(a, rcond) @ b, (values > rcond * values[0]).sum().astype(np.int32)
     residuals = ((a @ x - b) ** 2).sum(axis=0).ravel()
     return x, residuals if a.shape[0] > rank == a.shape[1] else residuals[:0], rank, values
@@ -250,7 +254,9 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Array, n: int) -> Array:
-    a = as_array(a) if n >= 0 else inv(a)
+    a = as_array(a) if operator.index(n) >= 0 else inv(a)
+    if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
+        raise np.linalg.LinAlgError(f"matrix_power needs a square matrix, not shape {a.shape}.")
     if abs(n) <= 1:
         return a if n else np.where(False, a, _eye(a))
     half = matrix_power(a @ a, abs(n) // 2)
@@ -274,9 +280,7 @@ implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: trace(x, offset, 
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    x = as_array(x)
-    x = x if x.dtype.kind == "f" else x.astype(np.float64)
-    how = {"axis": axis, "keepdims": keepdims}
+    x, how = as_floats(x), {"axis": axis, "keepdims": keepdims}
     if ord == 2:
         return length(x, **how)
     if ord in (np.inf, -np.inf):
@@ -315,4 +319,9 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
 
 @implements(np.linalg.cond)
 def cond(x: Array, p: Any = None) -> Array:
-    return matrix_norm(x, ord=p or 2) * matrix_norm(inv(x) if p else pinv(x, 0), ord=p or 2)
+    """The size of a matrix times that of its inverse, which is infinite if there is none."""
+    x = as_floats(x)
+    singular = svdvals(x)[..., -1] == 0 if p in (None, 2, -2) else _det_sign(x) == 0
+    x = np.where(singular[..., None, None], np.eye(*x.shape[-2:], dtype=x.dtype), x)
+    ratio = matrix_norm(x, ord=p or 2) * matrix_norm(pinv(x, 0), ord=p or 2)
+    return np.where(singular, 0 if p == -2 else np.inf, ratio)

@@ -8,6 +8,7 @@ import numpy as np
 from ..operators import implements
 from ..primitive import as_array, primitive
 from ..tensor import Array
+from .indexing import ARRAY, getitem, scatter
 from .shapes import astype
 
 for _mask in (
@@ -50,12 +51,19 @@ def choose(a: Array, choices: Sequence[Array]) -> Array:
 def piecewise(
     x: Array, condlist: Any, funclist: Sequence[Any], *args: Any, **options: Any
 ) -> Array:
-    x = as_array(x)
-    conditions = condlist if isinstance(condlist, list | tuple) else [condlist]
-    with np.errstate(all="ignore"):  # each piece also runs where it does not apply
-        pieces = [f(x, *args, **options) if callable(f) else f for f in funclist]
-    default = pieces.pop() if len(pieces) == len(conditions) + 1 else np.zeros(x.shape, x.dtype)
-    return astype(select(conditions[::-1], pieces[::-1], default), x.dtype)
+    """Each function sees only the entries at which its condition holds."""
+    x, masks = as_array(x), astype(condlist, bool)
+    masks = masks if masks.ndim > x.ndim else masks[None]
+    if len(funclist) == len(masks) + 1:
+        masks = [*masks, ~masks.any(axis=0)]
+    result = np.zeros_like(x)
+    for mask, piece in zip(masks, funclist, strict=True):
+        if callable(piece):
+            part = getitem(x, mask)
+            values = where(False, part, piece(part, *args, **options))  # one for each entry
+            piece = scatter(values, mask, key=(ARRAY,), shape=x.shape)
+        result = where(mask, piece, result)
+    return astype(result, x.dtype)
 
 
 def _query(function: Any, inputs: str, options: str = "") -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..primitive import primitive
 from ..tensor import Array
+from .shapes import as_floats
 
 
 @primitive(lambda g, y, x: g * (-2 / math.sqrt(math.pi)) * np.exp(-(x**2)))
@@ -16,7 +17,7 @@ def erfc(x: Array) -> Array:
     For z ≥ 0, erfc(z) exp(z²) (1 + 2z) is so smooth in t = (z − 3) / (z + 3) that a polynomial
     matches it to rounding.
     """
-    z = np.minimum(np.abs(x), 28.0)  # beyond this, exp(-z²) is 0
+    z = np.minimum(np.abs(as_floats(x)), 28.0)  # beyond this, exp(-z²) is 0
     t = (z - 3) / (z + 3)
     total, *rest = _polynomial(degree=22 if z.dtype == np.float64 else 9)
     for coefficient in rest:

@@ -8,9 +8,11 @@ import numpy as np
 from ..operators import FUNCTIONS, implements
 from ..primitive import as_array, primitive
 from ..tensor import Array
+from .elementwise import times
 from .indexing import ARRAY, scatter
 from .rearranging import atleast_2d, take_along_axis
 from .reductions import as_rows, axes_of, prepared, with_dims
+from .shapes import as_floats
 
 
 def _ranks(x: Array) -> Array:
@@ -64,18 +66,20 @@ def _quantiles(function: Any, whole: int, skip_nan: bool) -> Callable[..., Array
         keepdims: bool = False,
     ) -> Array:
         a, q = prepared(a, None, out), as_array(q)
-        rows = _sort(as_rows(a.astype(np.result_type(a.dtype, 1.0)), axis))  # NaN goes last
+        rows = _sort(as_rows(as_floats(a), axis))  # NaN goes last
         if method != "linear" or not rows.shape[-1]:
             raise TypeError("Quantiles have a derivative for method='linear' and some entries.")
         if ((q < 0) | (q > whole) | np.isnan(q)).any():
             raise ValueError(f"{function.__name__} needs q from 0 to {whole}.")
         gaps = np.isnan(rows).sum(axis=-1, keepdims=True)
-        place = np.maximum(rows.shape[-1] - 1 - gaps, 0) * (q.ravel() / whole)
-        low = np.floor(place).astype(np.intp)
+        last = np.maximum(rows.shape[-1] - 1 - gaps, 0)
+        place = last * (q.ravel() / whole)
+        high = np.minimum(np.floor(place).astype(np.intp) + 1, last)
+        low = np.maximum(high - 1, 0)
         share = (place - low).astype(rows.dtype)
-        below, above = (take_along_axis(rows, i) for i in (low, low + (share > 0)))
+        below, above = take_along_axis(rows, low), take_along_axis(rows, high)
         with np.errstate(invalid="ignore"):
-            result = np.where(share == 0, below, below * (1 - share) + above * share)
+            result = times(1 - share, below) + times(share, above)
         result = result if skip_nan else np.where(gaps > 0, np.nan, result)
         result = np.moveaxis(result, -1, 0).reshape(q.shape + rows.shape[:-1])
         return with_dims(result, a, axis, keepdims)
@@ -117,8 +121,8 @@ def average(
     *,
     keepdims: bool = False,
 ) -> Array:
-    a = as_array(a)
-    weights = np.ones(a.shape, a.dtype) if weights is None else as_array(weights)
+    a = as_floats(a)
+    weights = np.ones(a.shape, a.dtype) if weights is None else as_floats(weights)
     if weights.shape != a.shape:
         axes = axes_of(a, axis)
         if axis is None or weights.shape != tuple(a.shape[i] for i in axes):
@@ -134,14 +138,22 @@ def average(
 
 @implements(np.cov)
 def cov(
-    m: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof: Any = None
+    m: Array,
+    y: Array = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    fweights: Array = None,
+    aweights: Array = None,
 ) -> Array:
     parts = [as_array(x) for x in (m, y) if x is not None]
     rows = np.concatenate([atleast_2d(x if rowvar else x.T) for x in parts])
-    deviations = rows - rows.mean(axis=1, keepdims=True)
-    return (
-        deviations @ deviations.T / (rows.shape[1] - (1 - bias if ddof is None else ddof))
-    ).squeeze()
+    ones = np.ones(rows.shape[1], as_floats(rows).dtype)
+    counts, trust = (ones if w is None else as_floats(w) for w in (fweights, aweights))
+    weights = counts * trust
+    deviations = rows - average(rows, 1, weights, keepdims=True)
+    freedom = weights.sum() - (1 - bias if ddof is None else ddof) * average(trust, 0, weights)
+    return (deviations * weights @ deviations.T / np.maximum(freedom, 0)).squeeze()
 
 
 @implements(np.corrcoef)
@@ -155,6 +167,8 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
     counts = np.bincount(np.asarray(x), minlength=minlength)
     if weights is None:
         return counts
+    if np.shape(weights) != np.shape(x):
+        raise ValueError(f"bincount needs weights of shape {np.shape(x)}, not {np.shape(weights)}.")
     return scatter(prepared(weights, np.float64, None), x, key=(ARRAY,), shape=counts.shape)
 
 
@@ -169,10 +183,8 @@ def _skipping_nan(function: Any, plain: Any, filler: float | None) -> None:
         if a.dtype.kind != "f":
             return FUNCTIONS[plain](a, *args, **options)
         result = FUNCTIONS[plain](np.where(present, a, filler), *args, **options)
-        if np.isinf(filler):  # the extreme of nothing is NaN
-            return np.where(
-                FUNCTIONS[plain](present * np.sign(-filler), *args, **options) == 0, np.nan, result
-            )
+        if np.isinf(filler) and "initial" not in options and len(args) < 4:
+            return np.where(present.any(*args, **options), result, np.nan)  # an extreme of nothing
         return result
 
     implements(function)(skipping)
