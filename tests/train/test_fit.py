@@ -176,6 +176,32 @@ def test_a_loss_that_gaps_keep_from_compiling_is_told_the_way_out():
         tn.fit(nn.Linear(3, 1), X, y, lambda s, t: abs(s - t).mean(), compile=True)
 
 
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda s, t: ((s - t) ** 2).mean(),
+        lambda s, t: -(t * np.log(tn.sigmoid(s))).mean(),
+        lambda s, t: np.where(t > 0, s, -s).mean(),
+    ],
+)
+def test_a_loss_that_broadcasts_a_column_against_a_row_is_refused(loss, compile):
+    model = nn.Linear(3, 1)
+    before = model.state_dict()
+    with pytest.raises(ValueError, match="every score with every target"):
+        tn.fit(model, X, X[:, 0], loss, compile=compile)
+    np.testing.assert_equal(model.state_dict(), before)
+
+
+def test_a_ranking_loss_may_compare_all_pairs_of_rows():
+    def ranking(s, t):
+        return tn.softplus(-np.sign(t[:, None] - t) * (s - s[:, 0])).mean()
+
+    model = nn.Linear(3, 1)
+    tn.fit(model, X, X[:, 0], ranking, optim.Adam(model.parameters(), 0.1), epochs=30)
+    assert np.corrcoef(model.predict(X)[:, 0], X[:, 0])[0, 1] > 0.99
+
+
 def test_tensors_train_as_arrays_do():
     histories = []
     for form in (np.asarray, tn.Tensor):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, no_grad
+from ..engine.backward import topological_order
 from ..optim import mark_unlabelled
 
 Loss = Callable[..., Tensor]
@@ -58,6 +59,8 @@ class Labels(NamedTuple):
                 f"A loss is a Tensor of one number, but got {type(loss).__name__} of shape "
                 f"{np.shape(loss)}. Compute it from the scores, and take its .mean()."
             )
+        if isinstance(scores, Tensor) and scores.shape != self.values.shape:
+            _refuse_every_pair(loss, scores, self.values)
         return loss.reshape(()) if loss.ndim else loss
 
     def _without_gaps(self, function: Loss, scores: Tensor) -> Tensor:
@@ -67,6 +70,23 @@ class Labels(NamedTuple):
             mark_unlabelled(loss, np.True_)
             return loss
         return self.rows(whole)._apply(function, scores[whole])
+
+
+def _refuse_every_pair(loss: Tensor, scores: Tensor, targets: Array) -> None:
+    """A column minus a row broadcasts to a square, and the model would learn only the mean."""
+    rows = len(targets)
+    column_and_row = {(rows, 1), (rows,)}
+    if rows == 1 or {scores.shape, targets.shape} != column_and_row:
+        return
+    for tensor in topological_order(loss, [scores]):
+        node = tensor.node
+        square = node and tensor.shape == (rows, rows) and len(node.tracked) < len(node.inputs)
+        if node and square and column_and_row <= set(map(np.shape, node.input_values)):
+            raise ValueError(
+                f"The loss pairs every score with every target, because scores of shape "
+                f"{scores.shape} broadcast against targets of shape {targets.shape}. "
+                "Use targets.reshape(scores.shape), or make the loss with losses.elementwise."
+            )
 
 
 def label_counts(labels: Mapping[str, Labels], losses: Mapping[str, Tensor]) -> dict[str, Array]:
