@@ -81,6 +81,16 @@ def test_a_faulty_rule_is_reported_by_name_and_changes_nothing(rules, message):
     assert x.grad is None
 
 
+def test_a_rule_that_fills_an_array_gives_a_jacobian():
+    def rule(g, y, x):
+        out = np.zeros(x.shape)
+        out[0] = g.sum() * 2 * x.flat[0]
+        return out
+
+    spread = tn.primitive(rule)(lambda x: np.full(6, x[0] ** 2))
+    assert tn.jacobian(spread)(np.array([3.0, 1.0])).tolist() == [[6, 0]] * 6
+
+
 def test_other_mistakes_are_named():
     with pytest.raises(TypeError, match="takes the rules first"):
         tn.primitive(lambda x: x)(Tensor(1.0))

@@ -195,6 +195,13 @@ def test_a_wrong_argument_is_reported_under_numpys_name():
         T([1, 2]).sum(dim=0)
 
 
+@pytest.mark.parametrize("ufunc", [np.add, np.multiply, np.maximum, np.subtract, np.less])
+def test_the_dtype_of_a_ufunc_is_honoured(ufunc):
+    a, b, dtype = np.uint8([200, 1]), np.uint8([100, 2]), bool if ufunc is np.less else float
+    found = ufunc(Tensor(a), Tensor(b), dtype=dtype).numpy()
+    np.testing.assert_array_equal(found, ufunc(a, b, dtype=dtype), strict=True)
+
+
 def test_a_tensor_keeps_its_shape_and_dtype():
     w = T(np.float32([1, 2]))
     for change in (

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .first_order import run_on_arrays
+from .first_order import NEEDS_ARRAYS, run_on_arrays
 from .mode import mode
 from .ops.indexing import index, scatter_all
 from .ops.shapes import identity
@@ -138,9 +138,9 @@ def _contribution(
                 f"{node.op.name} has no rule for input {position}, which needs a gradient. "
                 "Give tn.primitive one rule for each input, or None where no gradient flows."
             ) from None
-        if isinstance(error, TypeError) and isinstance(g, Tensor) and mode.recording:
-            return _fitted(run_on_arrays(node, position, g, y, careful), True, node, position)
         error.add_note(f"This happened in the rule of {node.op.name} for input {position}.")
+        if isinstance(error, NEEDS_ARRAYS) and isinstance(g, Tensor) and mode.recording:
+            return _fitted(run_on_arrays(node, position, g, y, careful), True, node, position)
         raise
     if careful and part is not g and part is not None:
         part = without_false_nans(part, node, position, g, y, inputs)

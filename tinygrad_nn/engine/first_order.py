@@ -6,6 +6,8 @@ from .primitive import Node, as_tensor, primitive
 from .tensor import Array, Tensor
 from .zeros import without_false_nans
 
+NEEDS_ARRAYS = TypeError, ValueError, AttributeError  # as from SciPy, `out[i] = g`, or `g.flat`
+
 
 def _refuse(g: Array, y: Array, part: Array, source: Array, rule: str) -> NoReturn:
     raise TypeError(
@@ -25,7 +27,7 @@ def run_on_arrays(node: Node, position: int, g: Tensor, y: Tensor, careful: bool
     rule, name, values = node.op.rules[position], node.op.name, node.input_values
     try:  # mostly `g` is only multiplied, and to record that is enough for `jvp`
         part = rule(g, y.numpy(), *values, **node.options)
-    except (TypeError, ValueError, AttributeError):  # as from `out[i] = g`, or `g.flat`
+    except NEEDS_ARRAYS:
         part = _unrecorded(rule(g.numpy(), y.numpy(), *values, **node.options), g, rule=name)
     if careful:
         part = without_false_nans(part, node, position, g.numpy(), y.numpy(), values)

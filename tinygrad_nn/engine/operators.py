@@ -242,7 +242,8 @@ class Operators:
         if method in ("reduce", "accumulate"):
             options = {"axis": 0} | options
         elif method in ("__call__", "outer") and ufunc in FUNCTIONS and set(options) <= {"dtype"}:
-            if options.get("dtype") is not None and not ufunc.types[0].endswith("?"):
+            is_test = not {"d->?", "dd->?"}.isdisjoint(ufunc.types)  # `dtype` is its answer's
+            if options.get("dtype") is not None and not is_test:
                 args = tuple(FUNCTIONS[np.astype](x, options["dtype"]) for x in args)
             if method == "outer":
                 spread = np.shape(args[0]) + (1,) * np.ndim(args[1])

@@ -182,8 +182,8 @@ class Tensor(Operators, Copying):
         if self.requires_grad:
             raise TypeError(
                 "Turning a tracked tensor into a plain number or array would lose its gradient. "
-                "To keep it, use tn.exp (not math.exp) and join tensors with tn.stack. "
-                "To leave the graph, call .item(), .numpy() or .detach()."
+                "To keep it, use tn.exp (not math.exp) and X @ w (not X.dot(w)), and join tensors "
+                "with tn.stack. To leave the graph, call .item(), .numpy() or .detach()."
             )
         return self.numpy()
 
