@@ -13,7 +13,7 @@ import tempfile
 
 import numpy as np
 import torch
-from timing import least_seconds
+from timing import least_of_each
 
 import tinygrad_nn as tn
 from tinygrad_nn import losses, nn, optim
@@ -75,7 +75,7 @@ def training():
         data = nn.MLP(sizes), X, y, rng.permutation(len(X)).reshape(STEPS, batch)
         epochs = our_epoch(*data), their_epoch(*data, fused=None), their_epoch(*data, fused=True)
         reached = ", ".join(f"{epoch():.4f}" for epoch in epochs)
-        ours, theirs, fused = (least_seconds(epoch, 0.6) / STEPS * 1e6 for epoch in epochs)
+        ours, theirs, fused = (seconds / STEPS * 1e6 for seconds in least_of_each(epochs))
         name = f"{'-'.join(map(str, sizes))}, {batch}"
         print(f"{name:22}{ours:8.0f}{theirs:9.0f}{theirs / ours:7.2f}", end="")
         print(f"{fused:7.0f}{fused / ours:7.2f}   {reached}")
@@ -100,7 +100,7 @@ def scalars():
                 lambda x: torch.tensor(x, requires_grad=True), torch.tanh, n
             ),
         )
-        ours, theirs = (least_seconds(run) / count * 1e6 for run in runs)
+        ours, theirs = (seconds / count * 1e6 for seconds in least_of_each(runs))
         found = ", ".join(f"{run():.5f}" for run in runs)
         print(f"{count:<22,}{ours:8.2f}{theirs:9.2f}{theirs / ours:7.2f}   {found}")
 

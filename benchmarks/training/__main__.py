@@ -3,11 +3,13 @@
     python benchmarks/training [standard | varied | random] [--seed N] [--only NAME ...]
 
 Each contender has a process of its own. It first trains for three epochs from the shared weights,
-which compiles it and gives the loss to compare. Its time is then the least of three runs of about
-half a second, each from fresh weights, divided by the number of steps.
+which compiles it and gives the loss to compare. Its time is then the least of five runs of one or
+two seconds, each from fresh weights, divided by the number of steps. Our runs include checking the
+data, tracing and planning, which the peers that compile do only once, before the clock starts.
 """
 
 import argparse
+import functools
 import importlib
 import multiprocessing
 import statistics
@@ -27,26 +29,38 @@ CONTENDERS = {
 }
 
 
-def measure(path, case, seconds, repeats):
+@functools.lru_cache(maxsize=1)
+def prepared(path, case, seconds):
+    """A contender's `train`, its loss after three epochs, and the epochs that fill `seconds`."""
     module, name = path.split(".")
-    train = (
-        None
-        if path == "ours.jit" and case.tasks
-        else getattr(importlib.import_module(module), name)(case)
-    )
+    train = getattr(importlib.import_module(module), name)(case)
     if train is None:
         return None
-
-    def timed(epochs):
-        start = time.perf_counter()
-        train(epochs)
-        return time.perf_counter() - start
-
     loss, epochs = float(train(3)), 1
-    while (first := timed(epochs)) < seconds / 2:
-        epochs = round(epochs * max(2, seconds / first / 2))
-    best = min([first, *(timed(epochs) for _ in range(repeats - 1))])
-    return 1e6 * best / (epochs * case.steps), loss
+    while (took := seconds_of(train, epochs)) < seconds / 2:
+        epochs = round(epochs * max(2, seconds / took / 2))
+    return train, loss, epochs
+
+
+def seconds_of(train, epochs):
+    start = time.perf_counter()
+    train(epochs)
+    return time.perf_counter() - start
+
+
+def measure(path, case, seconds):
+    if (found := prepared(path, case, seconds)) is None:
+        return None
+    train, loss, epochs = found
+    return 1e6 * seconds_of(train, epochs) / (epochs * case.steps), loss
+
+
+def take_turns(processes, case, seconds, repeats):
+    """Each contender's best run. They take turns, so that a slow spell hits them all."""
+    runs = {name: [] for name in processes}
+    for name in [*processes] * repeats:
+        runs[name].append(processes[name].submit(measure, CONTENDERS[name], case, seconds).result())
+    return {name: each[0] and min(each) for name, each in runs.items()}
 
 
 def main():
@@ -57,25 +71,20 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=10, help="of random shapes")
     parser.add_argument("--only", nargs="+", default=list(CONTENDERS), choices=CONTENDERS)
-    parser.add_argument("--seconds", type=float, default=1.0)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=2.0)
+    parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     suites = {"standard": cases.STANDARD, "varied": cases.VARIED}
     suite = suites.get(args.suite) or cases.drawn(args.seed, args.count)
 
-    results = {}
-    for name in args.only:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-            job = (CONTENDERS[name], args.seconds, args.repeats)
-            results[name] = [
-                process.submit(measure, job[0], case, *job[1:]).result() for case in suite
-            ]
+    fork = multiprocessing.get_context("fork")
+    processes = {name: ProcessPoolExecutor(1, fork) for name in args.only}
 
-    print("| layers, batch |", " | ".join(results), "| best peer ÷ tn.fit | loss: ours, peers |")
-    print("| --- " * (len(results) + 3) + "|")
+    print("| layers, batch |", " | ".join(processes), "| best peer ÷ tn.fit | loss: ours, peers |")
+    print("| --- " * (len(processes) + 3) + "|")
     ratios = []
-    for i, case in enumerate(suite):
-        row = {name: column[i] for name, column in results.items()}
+    for case in suite:
+        row = take_turns(processes, case, args.seconds, args.repeats)
         cells = [
             f"{entry[0]:,.{1 if entry[0] < 100 else 0}f}" if entry else "" for entry in row.values()
         ]
@@ -87,7 +96,7 @@ def main():
                 f"**{ratios[-1]:.2f}**",
                 f"{row['tn.fit'][1]:.3f}, {ends[0]:.3f} to {ends[-1]:.3f}",
             ]
-        print(f"| {case} |", " | ".join(cells), "|")
+        print(f"| {case} |", " | ".join(cells), "|", flush=True)
     if ratios:
         print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
 

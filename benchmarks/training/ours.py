@@ -38,6 +38,8 @@ def fit(case):
 
 
 def jit(case):
+    if case.tasks:
+        return None
     X, (y,) = case.data()
 
     def train(epochs):
