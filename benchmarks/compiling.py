@@ -6,6 +6,7 @@ python benchmarks/compiling.py [auto] [memory] [sharing] [interrupt]
 import _thread
 import multiprocessing
 import resource
+import signal
 import sys
 import threading
 import time
@@ -85,6 +86,7 @@ def sharing():
 
 
 def interrupt():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     for sizes in ([4, 16, 3], [1024, 1024, 1024, 10]):
         train, pressed = classify(sizes, 50_000, 10**6), []
 

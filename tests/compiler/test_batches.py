@@ -1,7 +1,5 @@
-import _thread
 import multiprocessing
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -96,7 +94,7 @@ def test_a_step_that_cannot_be_native_raises_only_when_it_must_be():
     assert_allclose(BatchLoop(step, [X], "auto").run(np.arange(99), 1)[:, 0], X[:99].sum(1))
 
 
-def test_ctrl_c_lands_between_steps():
+def test_ctrl_c_lands_between_steps(ctrl_c):
     count, twice, w = Tensor(0), Tensor(0), Tensor(np.eye(200))
 
     def step(x):
@@ -106,7 +104,7 @@ def test_ctrl_c_lands_between_steps():
 
     loop = BatchLoop(step, [X], True)
     loop.run(np.zeros(5, int), 1)
-    threading.Timer(0.1, _thread.interrupt_main).start()
+    ctrl_c(after=0.1)
     with pytest.raises(KeyboardInterrupt):
         loop.run(np.zeros(10**6, int), 1)
     assert 5 < count.item() < 10**6

@@ -1,8 +1,5 @@
-import os
-import signal
 import subprocess
 import sys
-import threading
 import tracemalloc
 
 import numpy as np
@@ -146,18 +143,15 @@ def test_a_run_that_diverges_stops_with_finite_weights(lr, epochs, compile):
 
 
 @pytest.mark.parametrize("compile", [False, True])
-def test_ctrl_c_leaves_a_usable_model(penguin_net, penguins, compile):
-    net, timer = (
-        penguin_net(dropout=0.1),
-        threading.Timer(0.02, os.kill, [os.getpid(), signal.SIGINT]),
-    )
+def test_ctrl_c_leaves_a_usable_model(penguin_net, penguins, compile, ctrl_c):
+    net = penguin_net(dropout=0.1)
     with pytest.raises(KeyboardInterrupt):
         tn.fit(
             net,
             *penguins,
             epochs=10**6,
             compile=compile,
-            callback=lambda history: history.epochs == 20 and timer.start(),
+            callback=lambda history: history.epochs == 20 and ctrl_c(after=0.02),
         )
     assert net.score(*penguins)["species"] > 0.7 and not net.training
     assert tn.fit(net, *penguins, epochs=1)["loss"][0] < 0.7
