@@ -171,6 +171,53 @@ def test_a_mean_refuses_another_batch_size_but_a_sum_takes_it():
         compiled(tn.explain((x**2).mean()))(x=np.ones(2))
 
 
+def test_a_gradient_that_counts_the_rows_refuses_another_batch_size():
+    gradients = compiled(tn.explain((Tensor(np.ones(4), name="x") + leaf("b")).sum()))
+    assert gradients(x=np.zeros(4), b=1.0) == {"b": 4}
+    with pytest.raises(ValueError, match="new shapes"):
+        gradients(x=np.ones(5), b=1.0)
+
+
+@pytest.mark.parametrize("seen", [[1.0, -2, -3, -4], [1.0, 2, -3, -4]])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[x > 0].mean(),
+        lambda x: (x[x > 0] ** 2).mean(),
+        lambda x: x[x > 0].var() + x.sum(),
+        lambda x: np.piecewise(x, [x > 0], [lambda p: p * p.mean(keepdims=True)]),
+        lambda x: (x * x)[None, x > 0].sum() * len(x[x > 0]),
+    ],
+)
+def test_a_mask_may_pick_other_entries_but_not_another_number_of_them(function, seen):
+    explanation = tn.explain(function(Tensor(seen, True, "x")))
+    assert_matches_backward(function(Tensor(seen[::-1], True, "x")), explanation)
+    with pytest.raises(ValueError, match="mask picks"):
+        compiled(explanation)(**explanation.leaves | {"x": [1.0, 2, 3, -4]})
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.mean(x**2, where=x > 0),
+        lambda x: tn.primitive(lambda g, y, x: g * (x > 0) / (x > 0).sum())(positive_mean)(x) ** 2,
+    ],
+)
+def test_a_mean_that_counts_for_itself_follows_any_mask(function):
+    explanation = tn.explain(function(Tensor([1.0, -2, -3], True, "x")))
+    assert_matches_backward(function(Tensor([1.0, 2, 4], True, "x")), explanation)
+
+
+def positive_mean(x):
+    return x[x > 0].mean()
+
+
+def test_positions_that_left_the_graph_must_be_passed():
+    x = Tensor([1.0, 2, -3], True, "x")
+    with pytest.raises(TypeError, match="missing 1 required"):
+        compiled(tn.explain((x**2)[np.nonzero(x > 0)].sum()))(x=[-1.0, 2, 3])
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_zero_gradient_contributes_zero():
     x, targets = Tensor([-1.0, 0, 4], True, "x"), np.array([0, np.nan, 1])

@@ -138,6 +138,7 @@ class Algebra(Terms):
         self.assume = assume
         self.written: set[Term] = set()  # the forward pass, as opposed to what rules made
         self.assumptions: dict[str, None] = {}
+        self.counted = False  # has a number of entries gone into a formula?
 
     def simplified(
         self, op: Primitive, args: Sequence[Term], options: dict[str, Any], value: Array
@@ -234,6 +235,7 @@ class Algebra(Terms):
         if term.form == "sum":
             part = monomial(first)
             if term.value.size and not any(factor.shape for factor in part.powers):
+                self.counted = True
                 return self._product(Monomial(np.size(first.value) // term.value.size) * part)
             if self._sums_to_one(term, part):
                 return self._product(Monomial(part.top, part.bottom))

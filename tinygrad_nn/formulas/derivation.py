@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -53,9 +54,12 @@ class Derivation:
         versions.append(Term(value, name=name, options={"is_data": not tensor.requires_grad}))
         return versions[-1]
 
-    def lines(self, with_output: bool) -> tuple[dict[Term, str], dict[Term, str]]:
-        """The forward and the backward terms that get a line of their own, with their names."""
-        results = [*self.gradients.values(), *[self.output] * with_output]
+    def lines(self, also: Iterable[Term]) -> tuple[dict[Term, str], dict[Term, str]]:
+        """The forward and the backward terms that get a line of their own, with their names.
+
+        They lead to the gradients, and `also` to these terms.
+        """
+        results = [*self.gradients.values(), *also]
         terms = behind(results)
         # A probability that a loss's rule computes is the network's output: call it Y.
         wanted = {t for t in terms if t.kind in ("softmax", "sigmoid") and t.shape}

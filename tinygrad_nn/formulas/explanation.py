@@ -118,7 +118,7 @@ class Explanation:
         self, notation: type[Text], ratio: str
     ) -> list[tuple[str, list[tuple[str, str]]]]:
         derivation = self._derivation
-        forward, backward = derivation.lines(with_output=True)
+        forward, backward = derivation.lines(also=[derivation.output])
         if notation is Text:  # 2u₂ reads better than 2u2
             for names in (forward, backward):
                 names |= {term: term.name or subscripted(name) for term, name in names.items()}

@@ -28,6 +28,8 @@ SCATTER = '''def scatter(values, key, shape):
     np.add.at(result, key, values)
     return result'''
 RESERVED = ("np", "gradients", "leaves", "scatter", "map", "float", "slice", "ValueError")
+NEW_SHAPES = "Sizes are built in: explain again for new shapes."
+NEW_COUNT = "The number of entries that a mask picks is built in: explain again, or use np.where."
 
 
 class Program:
@@ -40,16 +42,23 @@ class Program:
         self.imports: dict[Any, tuple[str, str, str]] = {}  # each with module, name and alias
         self.helpers: dict[Any, tuple[str, str]] = {}  # each with its name and source
         self.handed_in: dict[int, str] = {}  # things that have no spelling, by id
-        self.fixed_sizes = any(
+        self.fixed_sizes = derivation.algebra.counted or any(
             term.kind == "divide" and term.args[1].is_number and term.args[0].kind == "sum"
             for term in derivation.results.values()
         )
-        forward, backward = derivation.lines(with_output=False)
+        masks = _counted_masks([derivation.output, *derivation.gradients.values()])
+        forward, backward = derivation.lines(also=masks)
         lines = dict(sorted({**forward, **backward}.items(), key=lambda line: line[0].serial))
         names = {symbol: self.identifier(str(symbol.name)) for symbol in symbols}
         names |= {term: self.identifier(name) for term, name in lines.items()}
         python = Python(names, self)
-        body = [f"{names[term]} = {python(term)}" for term in lines]
+        body = []
+        for term in sorted({*lines, *masks}, key=lambda term: term.serial):
+            if term in lines:
+                body.append(f"{names[term]} = {python(term)}")
+            if term in masks:  # its count is a size, which no shape of an argument shows
+                picked = f"np.count_nonzero({python.write(term).text})"
+                body += _refusal(f"{picked} != {np.count_nonzero(term.value)}", NEW_COUNT)
         body.append("return {")
         for name, term in derivation.gradients.items():
             body.append(f"    {name!r}: {python.write(term).text},")
@@ -63,11 +72,13 @@ class Program:
 
     def _function(self, arrays: dict[str, str], derivation: Derivation, body: list[str]) -> str:
         given = {**arrays, **{name: name for name in self.handed_in.values()}}
-        # A loss numbers its classes with an array that the caller has never seen.
+        # A loss compares its labels with class numbers, an array that the caller has never seen.
         counting = {
             str(versions[0].name): f"{versions[0].name}=np.arange({tensor.size})"
             for tensor, versions in derivation.leaves.items()
-            if not tensor.name and _is_arange(versions[0].value)
+            if not tensor.name
+            and _is_arange(versions[0].value)
+            and all(derivation.results[t].kind == "equal" for t in derivation.graph.users[tensor])
         }
         signature = [name for name in given if given[name] == name and name not in counting]
         start = [f"{given[name]} = leaves[{name!r}]" for name in given if given[name] != name]
@@ -77,10 +88,7 @@ class Program:
             start.append(f"{listed} = {(each if shaped[1:] else 'np.asarray({})').format(listed)}")
         if shaped and self.fixed_sizes:
             shapes = [self.leaves[name].shape for name in arrays if self.leaves[name].ndim]
-            start.append(f"if [leaf.shape for leaf in [{listed}]] != {shapes}:")
-            start.append(
-                '    raise ValueError("Sizes are built in: explain again for new shapes.")'
-            )
+            start += _refusal(f"[leaf.shape for leaf in [{listed}]] != {shapes}", NEW_SHAPES)
         return _definition("gradients", signature, start + body)
 
     def identifier(self, name: str) -> str:
@@ -135,7 +143,8 @@ class Program:
             terms,
             terms.apply,
         )
-        if op.kind == "opaque" or any(part.op is op for part in behind([result])):
+        calls_itself = any(part.op is op for part in behind([result]))
+        if op.kind == "opaque" or calls_itself or _counted_masks([result]):
             raise NeedsNumbers
         names = {line: namer.numbered("t") for line in own_lines([result]) if line is not result}
         python = Python(names, self)
@@ -152,6 +161,29 @@ class Program:
 
 def _definition(name: str, signature: list[str], body: list[str]) -> str:
     return f"def {name}({', '.join(signature)}):\n" + textwrap.indent("\n".join(body), "    ")
+
+
+def _refusal(condition: str, message: str) -> list[str]:
+    return [f"if {condition}:", f'    raise ValueError("{message}")']
+
+
+def _counted_masks(results: list[Term]) -> set[Term]:
+    """The masks whose number of True entries may be built into `results`, as in x[x > 0].mean().
+
+    That is all that pick entries, unless those keep their shape until they are put back in place.
+    """
+    counted: set[Term] = set()
+    sized_by: dict[Term, set[Term]] = {}  # the masks that decide each term's shape
+    for term in behind(results):
+        picked = [arg for arg in term.args if arg in sized_by and term.kind != "scatter"]
+        masks = {mask for arg in picked for mask in sized_by[arg]}
+        if term.kind == "sum" or any(arg.shape != term.shape for arg in picked):
+            counted, masks = counted | masks, set()
+        if term.kind == "index":
+            masks.update(key for key in term.args[1:] if np.result_type(key.value).kind == "b")
+        if masks:
+            sized_by[term] = masks
+    return counted.union(*(sized_by.get(result, ()) for result in results))
 
 
 def _is_arange(value: Any) -> bool:
