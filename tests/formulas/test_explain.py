@@ -225,3 +225,12 @@ def test_the_printed_text_works_out_to_the_gradient(steps):
             known[name] = eval(formula, known)
     assert known["y"] == pytest.approx(pool[-1].item(), rel=1e-4, abs=1e-5)
     assert known["dy/dx"] == pytest.approx(pool[1].grad.item(), rel=1e-4, abs=1e-5)
+
+
+def test_a_vector_that_scales_rows_is_written_as_a_column():
+    S, T = Tensor(np.eye(2, 3), True, "S"), Tensor(np.eye(2, 3), name="T")
+    each = losses.cross_entropy(S, T, reduction="none").named("L")
+    C = (each @ Tensor([1.0, 2.0], name="w")).named("C")
+    assert "dC/dS = column(w) * (Y − T)" in str(tn.explain(C))
+    assert "column(∂C/∂L) * [softmax(S) − T]" in tn.draw(C).source
+    assert "reshape(S, 2 × 3 × 1)" in str(tn.explain(S[..., None]))

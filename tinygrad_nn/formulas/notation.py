@@ -255,9 +255,17 @@ class Text(Notation):
     def _absolute(self, term: Term) -> Written:
         return Written(f"|{self.write(term.args[0]).text}|")
 
+    def _index(self, term: Term) -> Written:
+        key = term.options["key"]
+        only_adds_axes = None in key and all(part in (None, ..., slice(None)) for part in key)
+        return self._reshape(term) if only_adds_axes else super()._index(term)
+
     def _reshape(self, term: Term) -> Written:
+        (inner,) = term.args
+        if len(inner.shape) == 1 and term.shape == (*inner.shape, 1):
+            return self.call(self.word("column"), self.write(inner).text)
         size = self.word(shape_text(term.shape))
-        return self.call(self.word("reshape"), self.write(term.args[0]).text, size)
+        return self.call(self.word("reshape"), self.write(inner).text, size)
 
     def _broadcast_to(self, term: Term) -> Written:
         inner, size = term.args[0], self.word(shape_text(term.shape))
