@@ -35,10 +35,13 @@ def test_heads_are_named_and_drawing_prepares_nothing(words):
     assert trunk.layers[0].mean is None and net.training
 
 
-def test_an_example_may_be_a_table_in_another_order(words):
+@pytest.mark.parametrize(
+    "form", [lambda t: t, lambda t: t.iloc[0], lambda t: dict(t.iloc[0]), pd.DataFrame.to_records]
+)
+def test_an_example_may_be_a_table_or_a_row_in_another_order(words, form):
     table = pd.DataFrame({"a": [1.25, 0.0], "b": [7.5, 0.0]})
     model = nn.MLP([2, 1]).prepare(table)
-    assert "x₁ 1.25" in words(tn.draw(model, example=table[["b", "a"]]))
+    assert "x₁ 1.25" in words(tn.draw(model, example=form(table[["b", "a"]])))
 
 
 def test_the_wiring_comes_from_forward_not_from_the_attributes(words):

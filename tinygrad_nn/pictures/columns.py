@@ -53,9 +53,7 @@ def columns_of(model: Module, example: Any) -> list[Column]:
         return []
     with switched(recording=True, call=None):
         if example is not None:
-            x = np.atleast_2d(
-                as_features(example, model.feature_names) if np.ndim(example) > 1 else example
-            )
+            x = np.atleast_2d(as_features(example, model.feature_names))
             return _read(model(Tensor(x[:1], name="x")))
         try:
             return _read(_on_zeros(model, layers[0].weight.shape[0]))
