@@ -35,6 +35,8 @@ def test_draw_writes_the_picture(tmp_path):
         (["z = w*x; L = z**2", "w=3", "x=2"], "dL/dw = 24"),
         (["sum(W @ v)", "W=[[1, 2], [3, 4]]", "v=[1, 1]"], "dloss/dv = [4 6]"),
         (["max(x, 0) * pi", "x=2"], "dy/dx = 3.14159"),
+        (["min(x, 4, z)", "x=3", "z=2"], "dy/dz = 1"),
+        (["sum(max(W, axis=0))", "W=[[1, 2], [3, 0]]"], "loss = 5"),
         (["-omega*t", "omega=2", "t=3"], "dy/dt = -2"),
         (["sin(x) + sum(v)", "x=pi/3", "v=[1/2, -1]"], "dy/dx = 0.5"),
         (["x**2", "--latex"], r"\frac{\partial y}{\partial x} &= 2x"),

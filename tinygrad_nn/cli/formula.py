@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import difflib
+import functools
 import keyword
 import math
 import operator
@@ -33,6 +34,20 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+
+
+def _extreme(of_entries: Any, of_two: Any) -> Callable[..., Any]:
+    """`max` or `min`: of one array's entries, or entry by entry of several."""
+
+    def extreme(x: Any, *others: Any, axis: Any = None) -> Any:
+        if others and axis is not None:
+            raise ValueError("axis= goes with one array only.")
+        return functools.reduce(of_two, others, x) if others else of_entries(x, axis=axis)
+
+    extreme.__qualname__ = of_entries.__name__  # as errors will call it
+    return extreme
+
+
 KNOWN: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in FUNCTIONS if isinstance(f, np.ufunc)},
     **{
@@ -42,8 +57,8 @@ KNOWN: dict[str, Callable[..., Any]] = {
     **ACTIVATIONS,
     "abs": np.absolute,
     "ln": np.log,
-    "max": lambda x, *other: np.maximum(x, *other) if other else np.max(x),
-    "min": lambda x, *other: np.minimum(x, *other) if other else np.min(x),
+    "max": _extreme(np.max, np.maximum),
+    "min": _extreme(np.min, np.minimum),
 }
 CONSTANTS = {"pi": math.pi, "e": math.e}
 
