@@ -50,6 +50,14 @@ def test_a_trained_pattern_tells_the_comparison_nothing(penguin_net, penguins):
     assert list(fresh.shared) == ["species", "sex", "body_mass_g"]
 
 
+def test_the_comparison_takes_numpys_integers_and_lists_but_no_plain_model(penguin_net, penguins):
+    usual = tn.compare_sharing(penguin_net, *penguins, 1, penguins, epochs=1)
+    other = tn.compare_sharing(penguin_net, *penguins, np.int64(1), list(penguins), epochs=1)
+    assert_equal(vars(other), vars(usual))
+    with pytest.raises(TypeError, match="needs a MultiTaskNet"):
+        tn.compare_sharing(nn.MLP([3, 2]), *penguins)
+
+
 def test_a_trunk_that_the_builder_reuses_is_not_trained():
     trunk = nn.Sequential(nn.Standardize(), nn.Linear(12, 2))
     before = trunk.state_dict()

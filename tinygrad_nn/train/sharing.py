@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import random
-from ..nn import Linear, MultiTaskNet, Uncertainty
+from ..nn import Linear, Module, MultiTaskNet, Uncertainty
 from ..nn.classifiers import Classifier
 from ..nn.tables import as_features, as_table, as_values, as_weights, column_names
 from ..nn.weighting import trainable
@@ -75,11 +75,14 @@ def compare_sharing(
     same weights and see the same batches. `optimizer` is a function of the parameters, such as
     `optim.AdamW`, and `options` go to `fit`.
     """
-    seeds = list(range(seeds) if isinstance(seeds, int) else seeds)
+    seeds = list(seeds if isinstance(seeds, Iterable) else range(seeds))
+    test = tuple(test) if isinstance(test, list) else test
     if not seeds or not (isinstance(test, tuple) or 0 < test < 1):
         raise ValueError("Give at least one seed, and as test a share below 1 or (X, targets).")
     if optimizer is not None and not callable(optimizer):
         raise TypeError("Each network needs its own optimiser. Pass optimizer=lambda p: Adam(p).")
+    if isinstance(net, Module) and not isinstance(net, MultiTaskNet):
+        raise TypeError("compare_sharing needs a MultiTaskNet, or a function that builds one.")
     results = []
     for seed in seeds:
         with seeded(seed):
@@ -105,16 +108,7 @@ def _trial(
     if not isinstance(test, tuple):
         _list_classes(start, x, columns)
         rows, held = split_rows(len(x), test, seed + 1)
-        training, test = (
-            (
-                x[r],
-                {
-                    k: v.iloc[r] if hasattr(v, "iloc") else as_values(v)[r]
-                    for k, v in columns.items()
-                },
-            )
-            for r in (rows, held)
-        )
+        training, test = _subset(x, columns, rows), _subset(x, columns, held)
         if (weight := as_weights(options.get("weight"), len(x))) is not None:
             options["weight"] = weight[rows]
     state = random.get_state()
@@ -138,6 +132,13 @@ def _trial(
         single.feature_names = names
         alone |= scores(single)
     return scores(start), alone
+
+
+def _subset(x: np.ndarray, columns: dict[str, Any], rows: np.ndarray) -> tuple[Any, Any]:
+    return x[rows], {
+        name: column.iloc[rows] if hasattr(column, "iloc") else as_values(column)[rows]
+        for name, column in columns.items()
+    }
 
 
 def _list_classes(net: MultiTaskNet, x: np.ndarray, columns: dict[str, Any]) -> None:
