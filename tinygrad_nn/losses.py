@@ -15,6 +15,7 @@ import numpy as np
 from .engine import Array, Tensor, as_tensor, primitive
 from .engine.mode import mode
 from .engine.ops.activations import log_softmax, relu, sigmoid, softmax, softplus
+from .engine.ops.shapes import as_floats
 from .engine.tensor import plain, wrap
 from .optim import mark_unlabelled
 
@@ -86,7 +87,7 @@ def cross_entropy(
 
     `targets` are N class numbers from 0 to K − 1, or N rows of probabilities.
     """
-    scores, targets = _floats(scores), as_tensor(targets)
+    scores, targets = as_floats(as_tensor(scores)), as_tensor(targets)
     if scores.ndim == 0 or scores.shape[-1] < 2:
         raise ValueError(
             f"cross_entropy needs a score for each of two or more classes, but the scores have "
@@ -136,14 +137,9 @@ def _total(terms: list[Tensor]) -> Tensor:
     return sum(terms[1:], terms[0])
 
 
-def _floats(scores: Array) -> Tensor:
-    scores = as_tensor(scores)
-    return scores if scores.dtype.kind == "f" else scores.astype(np.float64)
-
-
 def _paired(name: str, scores: Array, targets: Array) -> tuple[Tensor, Tensor, Tensor | None]:
     """Scores, targets of the same shape with 0 in the gaps, and the mask of labels present."""
-    scores, targets = _floats(scores), as_tensor(targets)
+    scores, targets = as_floats(as_tensor(scores)), as_tensor(targets)
     if targets.shape != scores.shape:
         if (*targets.shape, 1) != scores.shape and targets.shape != (*scores.shape, 1):
             raise ValueError(

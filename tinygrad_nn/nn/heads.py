@@ -10,9 +10,10 @@ import numpy as np
 from .. import losses
 from ..engine import Array, Tensor, as_tensor, random
 from ..engine.ops.activations import sigmoid
+from ..engine.ops.shapes import as_floats
 from ..engine.tensor import plain
 from .labels import Labels, Loss
-from .layers import MLP, as_floats, positive_size
+from .layers import MLP, positive_size
 from .module import Buffer, Module, dtype_of
 from .sample import Sample, Unprepared
 from .tables import as_targets, column_names, first_names, refuse

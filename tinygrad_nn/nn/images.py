@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, random
-from .layers import as_floats, positive_size
+from ..engine.ops.shapes import as_floats
+from .layers import positive_size
 from .module import Module, Parameter
 from .windows import Pair, Slide, convolve, tiles, windows
 
@@ -119,7 +120,7 @@ class MaxPool2d(Module):
             )
 
     def forward(self, x: Array) -> Tensor:
-        x = as_floats(x)
+        x = as_floats(as_tensor(x))
         images = _batch_last(self, x)
         # More padding at the end makes room for the window that overhangs.
         margins = tuple(

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, random
 from ..engine.ops.activations import ACTIVATIONS
+from ..engine.ops.shapes import as_floats
 from .module import Buffer, Module, Parameter, evaluating
 from .sample import Sample, Unprepared
 from .tables import chunks
@@ -79,7 +80,7 @@ class Dropout(Module):
         self.p = float(p)
 
     def forward(self, x: Array) -> Tensor:
-        x = as_floats(x)
+        x = as_floats(as_tensor(x))
         if not self.training or self.p == 0:
             return x
         return x * ((random.uniform(x) >= self.p).astype(x.dtype) * (1 / (1 - self.p)))
@@ -101,7 +102,7 @@ class Standardize(Module):
     scale: Any = None
 
     def forward(self, x: Array) -> Tensor:
-        x = as_floats(x)
+        x = as_floats(as_tensor(x))
         if self.mean is None or self.scale is None:
             raise Unprepared("The mean and scale of Standardize", self, x)
         if x.shape[x.ndim - self.mean.ndim :] != self.mean.shape:
@@ -192,8 +193,3 @@ class MLP(Module):
 
     def output_width(self, n_in: int | None) -> int | None:
         return self.layers[-1].output_width(None)
-
-
-def as_floats(x: Array) -> Tensor:
-    x = as_tensor(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
+from ..engine import Tensor, as_tensor
 from ..engine.backward import backpropagate
 from ..formulas.graph import calls_of, operands
 from .markup import BLANK, BROWN, GREY, ORANGE, PINK, cell, number, table, text
@@ -24,7 +24,7 @@ class Tasks:
         notes = call.notes
         self.features: Tensor = notes["features"]
         self.losses = {name: t for name, t in notes["losses"].items() if t in survey.values}
-        self.weights = {name: _number(notes["weights"][name]) for name in self.losses}
+        self.weights = {name: as_tensor(notes["weights"][name]).item() for name in self.losses}
         self.labelled = notes["labelled"]
         self.heads = {head: name for name, head in call.module.heads.items()}
         self.boxes = self._boxes()
@@ -32,11 +32,7 @@ class Tasks:
     @classmethod
     def of(cls, survey: Survey) -> Tasks | None:
         roots = dict.fromkeys(outer for call in survey.calls for outer in calls_of(call))
-        calls = [
-            call
-            for call in roots
-            if (getattr(call, "notes", None) or {}).get("features") in survey.values
-        ]
+        calls = [call for call in roots if (call.notes or {}).get("features") in survey.values]
         return cls(survey, calls[0]) if len(calls) == 1 else None
 
     def _boxes(self) -> dict[Tensor, tuple[Any, Any]]:
@@ -61,9 +57,7 @@ class Tasks:
 
     def labels(self, name: str) -> tuple[int, int]:
         """How many of the task's labels are present, and how many there could be."""
-        present = self.labelled[name]
-        present = present.numpy() if isinstance(present, Tensor) else np.asarray(present)
-        return round(float(present.sum())), present.size if present.ndim else len(self.features)
+        return int(self.labelled[name]), len(self.features)
 
     def pulls(self) -> dict[str, np.ndarray]:
         """Each task's part of the gradient of the trunk's parameters, as one long vector."""
@@ -116,10 +110,6 @@ class Tasks:
 
 
 _FRAME = {"border": 2, "color": ORANGE, "bgcolor": "#FFFAF2", "style": "rounded", "cellspacing": 4}
-
-
-def _number(weight: Any) -> float:
-    return float(weight.item() if hasattr(weight, "item") else weight)
 
 
 def _percent(share: float) -> str:
