@@ -10,13 +10,14 @@ import numpy as np
 
 from ..engine import Array, Tensor, as_tensor, no_grad
 from ..engine.mode import mode, switched
+from .gradients import trainable
 from .heads import Head, MaskedFeature
 from .labels import Labels, label_counts
 from .layers import Sequential, positive_size
 from .module import Call, Module, dtype_of, evaluating
 from .sample import Sample
 from .tables import as_features, as_weights, chunks, named_columns, refuse
-from .weighting import as_weighting, trainable
+from .weighting import as_weighting
 
 
 class MultiTaskNet(Module):

@@ -12,10 +12,10 @@ from ..compiler import BatchLoop
 from ..engine import Tensor, as_tensor
 from ..engine.mode import switched
 from ..nn import MultiTaskNet
+from ..nn.gradients import flat_gradient, trainable
 from ..nn.labels import Labels
 from ..nn.module import evaluating
 from ..nn.tables import as_features, as_table
-from ..nn.weighting import flat_gradient, trainable
 from .fitting import fit
 from .history import History
 from .plots import as_text, new_figure

@@ -15,9 +15,10 @@ from ..engine import Tensor
 from ..nn import Buffer, Module, Parameter
 from ..nn.labels import Loss
 from ..optim import Optimizer
-from .history import History, Progress
+from .history import History
 from .inputs import agree, check_settings, optimizer_for, read
 from .parallel import ParallelTrainer, team_of
+from .progress import Progress
 from .state import capture, restore
 from .tasks import OneTask, tasks_of
 from .trainer import Trainer

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..engine import Tensor
 from ..nn import Module
+from ..nn.gradients import trainable
 from ..nn.layers import positive_size
 from ..nn.module import dtype_of
 from ..nn.sample import Sample
 from ..nn.tables import as_features, as_weights, column_names, first_names
-from ..nn.weighting import trainable
 from ..optim import Adam, Optimizer
 from .tasks import Data, OneTask, split_rows
 from .trainer import Trainer

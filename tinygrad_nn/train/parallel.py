@@ -15,7 +15,7 @@ from ..engine.backward import topological_order
 from ..engine.mode import switched
 from ..engine.tensor import plain
 from ..nn import Module
-from ..nn.weighting import flat_gradient, trainable, unflatten, with_gradient
+from ..nn.gradients import flat_gradient, trainable, unflatten, with_gradient
 from ..optim import Optimizer
 from .means import check_means
 from .state import capture, restore

@@ -12,8 +12,8 @@ import numpy as np
 from ..engine import random
 from ..nn import Linear, Module, MultiTaskNet, Uncertainty
 from ..nn.classifiers import Classifier
+from ..nn.gradients import trainable
 from ..nn.tables import as_features, as_table, as_values, as_weights, column_names
-from ..nn.weighting import trainable
 from .fitting import fit
 from .plots import as_text, new_figure
 from .state import seeded
