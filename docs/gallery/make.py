@@ -12,7 +12,7 @@ if __name__ == "__main__":
     with contextlib.chdir(folder):
         exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     for path in sorted(folder.glob("*.png")):
-        # A palette makes the files a third of the size.
+        # A palette makes the files a third of the size. This method keeps the palest greys.
         image = Image.open(path).convert("RGB")
-        image.quantize(256, kmeans=2).save(path, optimize=True)
+        image.quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
         print(f"{path.name}: {path.stat().st_size // 1024} kB")
