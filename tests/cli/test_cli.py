@@ -37,6 +37,7 @@ def test_draw_writes_the_picture(tmp_path):
         (["max(x, 0) * pi", "x=2"], "dy/dx = 3.14159"),
         (["min(x, 4, z)", "x=3", "z=2"], "dy/dz = 1"),
         (["sum(max(W, axis=0))", "W=[[1, 2], [3, 0]]"], "loss = 5"),
+        (["sum(W - max(W, axis=1, keepdims=True))", "W=[[1, 2, 4], [3, 0, 1]]"], "loss = -10"),
         (["-omega*t", "omega=2", "t=3"], "dy/dt = -2"),
         (["sin(x) + sum(v)", "x=pi/3", "v=[1/2, -1]"], "dy/dx = 0.5"),
         (["x**2", "--latex"], r"\frac{\partial y}{\partial x} &= 2x"),
@@ -68,6 +69,8 @@ def test_no_numbers_are_made_up_for_names_without_values(explain):
         ("3 + 2x", "missing?", "    ^"),
         ("x(x + 1)", "write x*(...)", "^"),
         ("1 + cos(x, x)", "takes 1 argument", "    ^^^^^^^^^"),
+        ("1 + sum(x, 0)", "as in sum(W, axis=0)", "    ^^^^^^^^^"),
+        ("max(x, 1, axis=0)", "axis= goes with one array", "^^^^^^^^^^^^^^^^^"),
         ("θ = x; θ + x @ x", "shapes", "           ^^^^^"),
     ],
 )

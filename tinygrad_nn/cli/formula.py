@@ -39,20 +39,19 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 def _extreme(of_entries: Any, of_two: Any) -> Callable[..., Any]:
     """`max` or `min`: of one array's entries, or entry by entry of several."""
 
-    def extreme(x: Any, *others: Any, axis: Any = None) -> Any:
-        if others and axis is not None:
-            raise ValueError("axis= goes with one array only.")
-        return functools.reduce(of_two, others, x) if others else of_entries(x, axis=axis)
+    def extreme(x: Any, *others: Any, **options: Any) -> Any:
+        if others and options:
+            raise ValueError(f"{next(iter(options))}= goes with one array only.")
+        return functools.reduce(of_two, others, x) if others else of_entries(x, **options)
 
     extreme.__qualname__ = of_entries.__name__  # as errors will call it
     return extreme
 
 
+REDUCTIONS = np.sum, np.mean, np.prod, np.var, np.std
 KNOWN: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in FUNCTIONS if isinstance(f, np.ufunc)},
-    **{
-        f.__name__: f for f in (np.sum, np.mean, np.prod, np.var, np.std, np.where, np.clip, np.dot)
-    },
+    **{f.__name__: f for f in (*REDUCTIONS, np.where, np.clip, np.dot)},
     **{f.__name__: f for f in (losses.mse, losses.cross_entropy, losses.binary_cross_entropy)},
     **ACTIVATIONS,
     "abs": np.absolute,
@@ -189,6 +188,8 @@ class Reader:
                     self._refuse(f"Unknown function {name}.{hint}", function)
                 if isinstance(KNOWN[name], np.ufunc) and len(args) != (needed := KNOWN[name].nin):  # type: ignore[attr-defined]
                     self._refuse(f"{name} takes {needed} argument{'s' * (needed > 1)}.", node)
+                if KNOWN[name] in REDUCTIONS and len(args) != 1:
+                    self._refuse(f"{name} takes one array, as in {name}(W, axis=0).", node)
                 options = {str(option.arg): self._literal(option.value) for option in keywords}
                 return self._apply(KNOWN[name], node, *map(self._value, args), **options)
         self._refuse("A formula has numbers, names, + - * / ** @ and functions such as tanh.", node)
