@@ -54,8 +54,9 @@ def test_the_comparison_takes_numpys_integers_and_lists_but_no_plain_model(pengu
     usual = tn.compare_sharing(penguin_net, *penguins, 1, penguins, epochs=1)
     other = tn.compare_sharing(penguin_net, *penguins, np.int64(1), list(penguins), epochs=1)
     assert_equal(vars(other), vars(usual))
-    with pytest.raises(TypeError, match="needs a MultiTaskNet"):
-        tn.compare_sharing(nn.MLP([3, 2]), *penguins)
+    for wrong in nn.MLP([3, 2]), lambda: nn.MLP([3, 2]):
+        with pytest.raises(TypeError, match="needs a MultiTaskNet"):
+            tn.compare_sharing(wrong, *penguins)
 
 
 def test_a_trunk_that_the_builder_reuses_is_not_trained():

@@ -81,13 +81,10 @@ def compare_sharing(
         raise ValueError("Give at least one seed, and as test a share below 1 or (X, targets).")
     if optimizer is not None and not callable(optimizer):
         raise TypeError("Each network needs its own optimiser. Pass optimizer=lambda p: Adam(p).")
-    if isinstance(net, Module) and not isinstance(net, MultiTaskNet):
-        raise TypeError("compare_sharing needs a MultiTaskNet, or a function that builds one.")
     results = []
     for seed in seeds:
         with seeded(seed):
-            # A copy, or a trunk that `net()` reuses would have met the next seed's test rows.
-            start = _redrawn(net) if isinstance(net, MultiTaskNet) else copy.deepcopy(net())
+            start = _fresh(net)
             results.append(_trial(start, X, targets, seed, test, optimizer, dict(options)))
     metrics = {task: start.heads[task].metric for task in results[0][0]}
     shared, alone = (
@@ -146,6 +143,16 @@ def _list_classes(net: MultiTaskNet, x: np.ndarray, columns: dict[str, Any]) -> 
     for name, prepared in copy.deepcopy(net).prepare(x, columns).heads.items():
         if isinstance(head := net.heads[name], Classifier) and isinstance(prepared, Classifier):
             head.given = prepared.classes
+
+
+def _fresh(net: Any) -> MultiTaskNet:
+    """The network to start one seed from."""
+    if isinstance(net, MultiTaskNet):
+        return _redrawn(net)
+    if isinstance(net, Module) or not isinstance(built := net(), MultiTaskNet):
+        raise TypeError("compare_sharing needs a MultiTaskNet, or a function that builds one.")
+    # A copy, or a trunk that `net()` reuses would have met the next seed's test rows.
+    return copy.deepcopy(built)
 
 
 def _redrawn(pattern: MultiTaskNet) -> MultiTaskNet:
