@@ -59,6 +59,19 @@ def test_the_comparison_takes_numpys_integers_and_lists_but_no_plain_model(pengu
             tn.compare_sharing(wrong, *penguins)
 
 
+def test_one_seed_has_no_spread_and_test_is_required(penguin_net, penguins):
+    assert "±" not in str(tn.compare_sharing(penguin_net, *penguins, 1, epochs=1))
+    assert "±" in str(tn.compare_sharing(penguin_net, *penguins, 2, epochs=1))
+    with pytest.raises(ValueError, match="as test a share"):
+        tn.compare_sharing(penguin_net, *penguins, test=None)
+
+
+@pytest.mark.parametrize("report", [tn.compare_sharing, tn.task_conflicts])
+def test_reports_refuse_rows_spread_over_ranks(penguin_net, penguins, report):
+    with pytest.raises(TypeError, match="without comm"):
+        report(penguin_net(), *penguins, comm=object())
+
+
 def test_a_trunk_that_the_builder_reuses_is_not_trained():
     trunk = nn.Sequential(nn.Standardize(), nn.Linear(12, 2))
     before = trunk.state_dict()

@@ -79,6 +79,8 @@ def task_conflicts(net: MultiTaskNet, X: Any, targets: Any, **options: Any) -> C
     """
     if not isinstance(net, MultiTaskNet) or not trainable(net.trunk.parameters()):
         raise ValueError("task_conflicts needs a MultiTaskNet whose trunk is not frozen.")
+    if options.get("comm") is not None:
+        raise TypeError("task_conflicts would measure one rank's rows only. Run it without comm.")
     callback, found = options.pop("callback", None), []
     probe: list[Any] = []  # made after the first epoch, when the net is prepared
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,8 @@ class Comparison:
         rows = [["task", "score", "shared", "alone", "gain", "sharing"]]
         for task, shared in self.shared.items():
             alone = self.alone[task]
-            cells = ["{:.3f} ± {:.3f}".format(*_summary(x)) for x in (shared, alone)]
-            gain = "{:+.3f} ± {:.3f}".format(*_summary(shared - alone))
-            rows.append([task, self.metrics[task], *cells, gain, self.verdict(task)])
+            cells = _cell(shared), _cell(alone), _cell(shared - alone, sign="+")
+            rows.append([task, self.metrics[task], *cells, self.verdict(task)])
         return as_table(rows)
 
     def plot(self) -> Any:
@@ -77,10 +77,12 @@ def compare_sharing(
     """
     seeds = list(seeds if isinstance(seeds, Iterable) else range(seeds))
     test = tuple(test) if isinstance(test, list) else test
-    if not seeds or not (isinstance(test, tuple) or 0 < test < 1):
+    if not seeds or not (isinstance(test, tuple) or (isinstance(test, Real) and 0 < test < 1)):
         raise ValueError("Give at least one seed, and as test a share below 1 or (X, targets).")
     if optimizer is not None and not callable(optimizer):
         raise TypeError("Each network needs its own optimiser. Pass optimizer=lambda p: Adam(p).")
+    if options.get("comm") is not None:
+        raise TypeError("compare_sharing would score one rank's rows only. Run it without comm.")
     results = []
     for seed in seeds:
         with seeded(seed):
@@ -181,3 +183,8 @@ def _summary(values: np.ndarray) -> tuple[float, float, int]:
     values = values[~np.isnan(values)]
     mean = values.mean() if len(values) else np.nan
     return mean, values.std(ddof=1) if len(values) > 1 else np.nan, len(values)
+
+
+def _cell(values: np.ndarray, sign: str = "") -> str:
+    mean, spread, count = _summary(values)
+    return f"{mean:{sign}.3f}" + (f" ± {spread:.3f}" if count > 1 else "")
