@@ -88,6 +88,7 @@ def test_a_typo_is_pointed_at(explain, formula, message, marks):
         (["x", "x="], "Cannot read"),
         (["x", "x=1", "x=2"], "two values"),
         (["mass", "mass=1", "mas=2"], "Did you mean mass?"),
+        (["x >= 1"], "A comparison has no derivative"),
         (["1 + 2"], "needs a variable"),
         ([""], "needs a variable"),
         (["+".join("x" * 4000)], "nested too deeply"),

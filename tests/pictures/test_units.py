@@ -44,6 +44,11 @@ def test_an_example_may_be_a_table_or_a_row_in_another_order(words, form):
     assert "x₁ 1.25" in words(tn.draw(model, example=form(table[["b", "a"]])))
 
 
+def test_an_empty_example_is_refused():
+    with pytest.raises(ValueError, match="example is empty"):
+        tn.draw(nn.MLP([2, 1]), example=pd.DataFrame(np.ones((0, 2))))
+
+
 def test_the_wiring_comes_from_forward_not_from_the_attributes(words):
     class Residual(nn.Module):
         def __init__(self):

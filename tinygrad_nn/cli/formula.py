@@ -76,6 +76,8 @@ def compute(formula: str, values: Sequence[str], wrt: str | None, needs_values: 
         raise ValueError('The formula needs a variable, as in "x**2" x=3.')
     if unused := [name for name in [*given, *(reader.wrt or ())] if name not in reader.used]:
         raise ValueError(f"The formula has no {unused[0]}.{_suggestion(unused[0], reader.used)}")
+    if results[-1].dtype == bool:
+        raise ValueError("A comparison has no derivative. Use it to choose: where(x > 1, x, 0).")
     return results[-1]
 
 

@@ -54,6 +54,8 @@ def columns_of(model: Module, example: Any) -> list[Column]:
     with switched(recording=True, call=None):
         if example is not None:
             x = np.atleast_2d(as_features(example, model.feature_names))
+            if not x.size:
+                raise ValueError("The example is empty. Give one row, or leave example= out.")
             return _read(model(Tensor(x[:1], name="x")))
         try:
             return _read(_on_zeros(model, layers[0].weight.shape[0]))
