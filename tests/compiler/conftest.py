@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn.compiler import machine, native, parts, threads
+from tinygrad_nn.compiler import machine, native, plan, threads
 
 OLDER = {
     "avx2": ("haswell", "+avx,+avx2,+fma"),
@@ -34,7 +34,7 @@ def processor(request, monkeypatch):
 def three_threads(monkeypatch):
     """Share even the smallest step among threads."""
     monkeypatch.setattr(threads, "cores", lambda: 3)
-    monkeypatch.setattr(parts, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr(plan, "WORK_PER_THREAD", 1)
 
 
 @pytest.fixture(params=["end", "start"])
@@ -53,7 +53,7 @@ def fenced_memory(request, monkeypatch):
         start = page if request.param == "start" else (pages - 1) * page - size
         return np.ndarray(shape, dtype, memory.data, start)
 
-    monkeypatch.setattr(parts, "aligned", fenced)
+    monkeypatch.setattr(plan, "aligned", fenced)
     monkeypatch.setattr(native, "aligned", fenced)
 
 

@@ -11,7 +11,7 @@ from tinygrad_nn import losses, nn, optim
 from tinygrad_nn.compiler.kernels.arithmetic import ELEMENTWISE
 from tinygrad_nn.compiler.kernels.control import WALK, Again, Collect, Gate, Offer, Serve
 from tinygrad_nn.compiler.machine import Machine
-from tinygrad_nn.compiler.parts import CpuPlan
+from tinygrad_nn.compiler.plan import Plan
 from tinygrad_nn.compiler.recording import Recording
 from tinygrad_nn.compiler.runner import kernels_of
 from tinygrad_nn.compiler.simplify import simplify
@@ -174,7 +174,7 @@ def test_a_training_step_compiles_for_arm(triple):
 
     arm = Machine(triple, "generic", "+neon")
     program = Recording(step, (np.ones((40, 7)), np.ones(40, int)), {}).program
-    kernels = kernels_of(CpuPlan(simplify(program), {}, arm.target, 2).jobs)
+    kernels = kernels_of(Plan(simplify(program), {}, arm.target, 2).jobs)
     kernels = {*kernels, Again(), Collect(), Gate(), Offer(), Serve()}
     module = arm.module({f"k{i}": kernel for i, kernel in enumerate(kernels)}, WALK)
     assert "fmla" in arm.back_end.emit_assembly(module)  # NEON's multiply-add

@@ -11,7 +11,7 @@ from .arguments import leaves
 from .kernels.code import Call, address
 from .kernels.control import Again
 from .kernels.copy import Gather, Record
-from .parts import Job, Part
+from .plan import Job, Part
 from .recording import Output
 from .runner import Runner
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..engine import Array, Tensor
 from ..engine.tensor import wrap
 from . import machine, threads
-from .parts import CpuPlan, aligned
+from .plan import Plan, aligned
 from .recording import Recording
 from .runner import Runner, kernels_of
 from .simplify import simplify
@@ -37,7 +37,7 @@ class NativeStep:
         homes = {tensor: home for tensor in resident if (home := _borrow(tensor)) is not None}
         self.resident, self.homes = list(homes), list(homes.values())
         by_value = {places[tensor]: home for tensor, home in homes.items()}
-        self.plan = plan = CpuPlan(self.program, by_value, self.machine.target, threads.cores())
+        self.plan = plan = Plan(self.program, by_value, self.machine.target, threads.cores())
         self.home_ids = set(map(id, self.homes))
         self.visitors = [tensor for tensor in state if tensor not in homes]
         passing = [*inputs[: len(inputs) - len(state)], *(places[t] for t in self.visitors)]

@@ -11,7 +11,7 @@ from . import threads
 from .kernels.code import Call, Kernel, address
 from .kernels.control import Collect, Gate, Offer, Serve
 from .machine import Machine
-from .parts import Job
+from .plan import Job
 from .program import CheckFailed
 from .sharing import Phase, claim_ahead, phases
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from .kernels.matmul import Tile, claiming
-from .parts import Job, Part
+from .plan import Job, Part
 
 Phase = list[list[Part]]  # for each thread, what it can do without waiting for the others
 

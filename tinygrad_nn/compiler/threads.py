@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from .kernels.code import address
-from .parts import aligned
+from .plan import aligned
 
 MOST_THREADS = 8
 PATIENCE = 20_000  # spins, about a millisecond in all, before an idle helper goes to sleep
